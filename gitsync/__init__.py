@@ -1,0 +1,1 @@
+"""Keeps Kubernetes clusters equal to Git."""

@@ -1,0 +1,62 @@
+"""One app: a path in a repository, and how it reaches a cluster."""
+
+from typing import Literal
+
+from gitsync.config.applying import ClusterRef, HealthCheck, IgnoreRule, Window
+from gitsync.config.base import Duration, Section
+from gitsync.config.rendering import Command, Decryption, Helm, Kustomize, Patch
+from gitsync.config.source import Auth, SignedBy
+
+
+class App(Section):
+    name: str
+    repo: str
+    """A Git URL, or a directory."""
+    ref: str | None = None
+    """A branch, tag or commit; by default the remote's HEAD."""
+    path: str = "."
+    """With `*`, one app for each matching directory; `{dir}` then stands for the directory's name."""
+    namespace: str | None = None
+    """For objects that name none."""
+    create_namespace: bool = False
+    interval: Duration = 60
+    timeout: Duration = 300
+    prune: Literal["guarded", "always", "never"] = "guarded"
+    drift: Literal["revert", "report", "ignore"] = "revert"
+    depends_on: tuple[str, ...] = ()
+
+    auth: Auth | None = None
+    submodules: bool = False
+    signed_by: SignedBy | None = None
+
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    helm: Helm = Helm()
+    kustomize: Kustomize = Kustomize()
+    patches: tuple[Patch, ...] = ()
+    renderer: Command | None = None
+    substitute: dict[str, str] | None = None
+    """Values for ${NAME} in manifests. Without this key nothing is substituted."""
+    decryption: Decryption | None = None
+
+    ignore: tuple[IgnoreRule, ...] = ()
+    health_checks: tuple[HealthCheck, ...] = ()
+    wait: bool = True
+    adopt: bool = False
+    recreate: bool = False
+    prune_after_ready: bool | None = None
+    reload: bool = False
+    rollback_on_failure: bool = False
+    windows: tuple[Window, ...] = ()
+
+    service_account: str | None = None
+    """Impersonated for everything this app does: NAME in the app's namespace, or NAMESPACE/NAME."""
+    cluster: ClusterRef | None = None
+    allowed_namespaces: tuple[str, ...] | None = None
+    """Patterns of further namespaces that the app may write to. Setting it confines the app."""
+    allow_cluster_scoped: bool | None = None
+    """By default true, but false for a confined app."""
+
+    @property
+    def is_pattern(self) -> bool:
+        return "*" in self.path

@@ -1,0 +1,64 @@
+"""The building blocks of the settings."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
+from pydantic.alias_generators import to_camel
+
+from gitsync.model.durations import parse_duration
+from gitsync.model.errors import UsageError
+from gitsync.model.redact import protect
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        extra="forbid",
+        frozen=True,
+        defer_build=True,
+        hide_input_in_errors=True,
+        use_attribute_docstrings=True,
+    )
+
+
+def _seconds(value: Any) -> Any:
+    return parse_duration(value) if isinstance(value, str) else value
+
+
+Duration = Annotated[
+    float,
+    BeforeValidator(_seconds),
+    Field(gt=0),
+    WithJsonSchema({"type": ["string", "number"], "examples": ["30s", "5m", "1h30m"]}),
+]
+
+
+class SecretRef(Section):
+    """A secret, from the environment or a file. It is read again on each use, so it can rotate."""
+
+    env: str | None = None
+    file: str | None = None
+
+    @model_validator(mode="after")
+    def _exactly_one(self) -> Self:
+        if (self.env is None) == (self.file is None):
+            raise ValueError("give either {env: NAME} or {file: PATH}")
+        return self
+
+    def read(self) -> str:
+        if self.file is None:
+            value, place = os.environ.get(self.env or "", ""), f"environment variable {self.env}"
+        else:
+            place = f"file {self.file}"
+            try:
+                value = Path(self.file).expanduser().read_text(encoding="utf-8-sig")
+            except (OSError, UnicodeError) as error:
+                cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+                raise UsageError(f"cannot read the secret in {place}: {cause}") from None
+        if not (value := value.strip()):
+            raise UsageError(f"the secret in {place} is empty or not set")
+        protect(value)
+        return value

@@ -1,0 +1,35 @@
+"""The whole configuration file."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from gitsync.config.app import App
+from gitsync.config.base import Duration, SecretRef, Section
+from gitsync.config.notifications import Notification
+
+
+class Dashboard(Section):
+    listen: str = "127.0.0.1:8080"
+    allowed_hosts: tuple[str, ...] = ()
+    """Host names besides loopback under which the pages may be asked for."""
+
+
+class Webhook(Section):
+    secret: SecretRef
+
+
+class Settings(Section):
+    version: Literal[1] = 1
+    state_namespace: str | None = None
+    listen: str | None = "127.0.0.1:9292"
+    dashboard: Dashboard | None = None
+    webhook: Webhook | None = None
+    notifications: tuple[Notification, ...] = ()
+    shards: int = Field(default=1, ge=1, le=256)
+    hand_managers: tuple[str, ...] = ("kubectl*",)
+    """Field managers that stand for a person. What they add to an object is drift."""
+    lease_duration: Duration = 15
+    """How long a silent process keeps its apps."""
+    apps: tuple[App, ...] = ()
+    """With `defaults` already merged in."""

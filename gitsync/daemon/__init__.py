@@ -1,0 +1,1 @@
+"""When to sync: polls, webhooks, drift, requests and leases."""

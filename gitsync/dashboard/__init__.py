@@ -1,0 +1,1 @@
+"""Read-only pages and their JSON API."""

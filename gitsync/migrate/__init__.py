@@ -1,0 +1,1 @@
+"""Flux and Argo CD resources to a gitsync configuration."""

@@ -1,0 +1,1 @@
+"""Identities, events, errors and redaction. No I/O."""

@@ -1,0 +1,24 @@
+"""The labels and annotations that gitsync writes or reads."""
+
+MANAGER = "gitsync"
+PREFIX = "gitsync.dev/"
+
+# Labels on every object we apply. The state namespace tells one installation from another.
+APP = PREFIX + "app"
+STATE_NAMESPACE = PREFIX + "state-namespace"
+
+# The label on gitsync's own ConfigMaps, Leases and key; its value says which sort each is.
+RECORD = PREFIX + "record"
+
+# Set by users.
+PRUNE = PREFIX + "prune"
+RECREATE = PREFIX + "recreate"
+RELOAD = PREFIX + "reload"
+RESTART_ON = PREFIX + "restart-on"
+WAVE = PREFIX + "wave"
+WAIT = PREFIX + "wait"
+READY_WHEN = PREFIX + "ready-when"
+FAILED_WHEN = PREFIX + "failed-when"
+
+# The only mark on a pod template, and only where reloading is on.
+RELOAD_DIGEST = PREFIX + "reload-digest"

@@ -1,0 +1,1 @@
+"""Slack, generic webhooks and commit statuses."""

@@ -1,0 +1,1 @@
+"""Git repositories and directories, as trees of files."""

@@ -1,0 +1,1 @@
+"""What gitsync stores in the cluster."""

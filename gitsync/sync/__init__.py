@@ -1,0 +1,1 @@
+"""One sync: load, prepare, plan, check, record intent, apply, prune, wait, record."""
