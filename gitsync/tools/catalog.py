@@ -1,0 +1,36 @@
+"""The outside programs that gitsync can install, pinned to conda-forge packages."""
+
+from typing import NamedTuple
+
+
+class Package(NamedTuple):
+    name: str
+    version: str
+
+
+class Program(NamedTuple):
+    package: Package
+    file: str = ""  # in the package's bin/, where that is not the program's name
+
+
+_AGE = Package("age", "1.3.1")
+_KUBERNETES_SERVER = Package("kubernetes-server", "1.34.3")
+
+PROGRAMS = {
+    "age": Program(_AGE),
+    "age-keygen": Program(_AGE),
+    "etcd": Program(Package("etcd", "3.4.16")),
+    "flux": Program(Package("flux", "2.8.8")),
+    "gitea": Program(Package("gitea", "1.25.5")),
+    "helm": Program(Package("kubernetes-helm", "4.2.0")),
+    "helm3": Program(Package("kubernetes-helm", "3.19.0"), file="helm"),
+    "jsonnet": Program(Package("jsonnet", "0.22.0")),
+    "kube-apiserver": Program(_KUBERNETES_SERVER),
+    "kube-controller-manager": Program(_KUBERNETES_SERVER),
+    "kubectl": Program(Package("kubernetes-client", "1.34.3")),
+    "kustomize": Program(Package("kustomize", "5.8.1")),
+    "promtool": Program(Package("prometheus", "2.34.0")),
+    "sops": Program(Package("go-sops", "3.13.1")),
+}
+
+RENDERING_PROGRAMS = ("kustomize", "helm", "sops")
