@@ -1,1 +1,3 @@
 """Keeps Kubernetes clusters equal to Git."""
+
+__version__ = "0.1.0"

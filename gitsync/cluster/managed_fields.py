@@ -1,0 +1,95 @@
+"""Who owns which field, as the API server records it in `metadata.managedFields`."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Any
+
+import orjson
+
+from gitsync.model.fields import FieldPath, Item, Member, Step
+from gitsync.model.marks import MANAGER
+from gitsync.model.objects import Json
+
+# A field in the server's own notation: ("f:spec", "f:ports", 'k:{"port":80}').
+OwnedPath = tuple[str, ...]
+
+
+def entries(body: Json) -> list[Json]:
+    return body["metadata"].get("managedFields") or []
+
+
+def is_ours(entry: Json) -> bool:
+    return entry.get("manager") == MANAGER and entry.get("operation") == "Apply"
+
+
+def our_fields(body: Json) -> Json:
+    return next((entry.get("fieldsV1") or {} for entry in entries(body) if is_ours(entry)), {})
+
+
+def owned_paths(fields: Json, prefix: OwnedPath = ()) -> Iterator[OwnedPath]:
+    for key, inner in fields.items():
+        if key == ".":
+            yield prefix
+        elif inner:
+            yield from owned_paths(inner, (*prefix, key))
+        else:
+            yield (*prefix, key)
+
+
+def paths_of(entry: Json) -> set[OwnedPath]:
+    return set(owned_paths(entry.get("fieldsV1") or {}))
+
+
+def as_fields(paths: Iterable[OwnedPath]) -> Json:
+    """The inverse of `owned_paths`."""
+    fields: Json = {}
+    for path in sorted(paths, key=len, reverse=True):
+        node = fields
+        for key in path:
+            node = node.setdefault(key, {})
+        if node:
+            node["."] = {}
+    return fields
+
+
+@lru_cache(maxsize=4096)
+def _step(key: str) -> Step:
+    sort, text = key[0], key[2:]
+    if sort == "f":
+        return text
+    if sort == "k":
+        return Item(tuple(orjson.loads(text).items()))
+    return Member(orjson.loads(text)) if sort == "v" else int(text)
+
+
+def field_path(path: OwnedPath) -> FieldPath:
+    return tuple(map(_step, path))
+
+
+def fingerprint(body: Json) -> str:
+    """A digest of the fields we own and their values. Status and controllers' fields do not move it."""
+    projection = orjson.dumps(_project(body, our_fields(body)), option=orjson.OPT_SORT_KEYS)
+    return hashlib.blake2b(projection, digest_size=10).hexdigest()
+
+
+def _project(value: Any, fields: Json) -> Json:
+    projection = {}
+    for key, inner in fields.items():
+        if key == ".":
+            continue
+        child = _child(value, key)
+        if inner:
+            projection[key] = _project(child, inner)
+        elif not key.startswith("k:"):
+            projection[key] = child
+    return projection
+
+
+def _child(value: Any, key: str) -> Any:
+    if isinstance(value, dict):
+        return value.get(key[2:])
+    step = _step(key)
+    if isinstance(value, list) and isinstance(step, Item | Member):
+        return next((item for item in value if step.matches(item)), None)
+    return None

@@ -1,0 +1,59 @@
+"""The writes that gitsync makes to an app's objects."""
+
+from gitsync.cluster.api import APPLY, ATTEMPTS, JSON_PATCH, Api, Reply
+from gitsync.cluster.discovery import Resource
+from gitsync.cluster.errors import ApiError
+from gitsync.model.marks import MANAGER
+from gitsync.model.objects import Json, ObjectId
+
+_STRICT = {"fieldManager": MANAGER, "fieldValidation": "Strict"}
+_DRY = {"dryRun": "All"}
+
+
+async def apply(
+    api: Api, resource: Resource, body: Json, *, dry_run: bool = False, attempts: int = ATTEMPTS
+) -> Reply:
+    params = _STRICT | {"force": "true"} | (_DRY if dry_run else {})
+    path = resource.path_of(ObjectId.of(body))
+    return await api.send("PATCH", path, body, params=params, content_type=APPLY, attempts=attempts)
+
+
+async def try_create(api: Api, resource: Resource, body: Json) -> None:
+    """Raises if the object could not be created afresh. Validation comes before the name is checked."""
+    try:
+        await api.send("POST", resource.path(ObjectId.of(body).namespace), body, params=_STRICT | _DRY)
+    except ApiError as error:
+        if error.reason != "AlreadyExists":
+            raise
+
+
+async def json_patch(
+    api: Api, resource: Resource, object_id: ObjectId, operations: list[Json], *, dry_run: bool = False
+) -> Json:
+    params = {"fieldManager": MANAGER} | (_DRY if dry_run else {})
+    path = resource.path_of(object_id)
+    return (await api.send("PATCH", path, operations, params=params, content_type=JSON_PATCH)).body
+
+
+async def delete(
+    api: Api, resource: Resource, object_id: ObjectId, uid: str, version: str = "", policy: str = "Background"
+) -> Json | None:
+    """Deletes exactly the object with that UID, and that version if one is given; else raises a 409.
+
+    Returns the object if it is still terminating.
+    """
+    preconditions = {"uid": uid} | ({"resourceVersion": version} if version else {})
+    options = {"preconditions": preconditions, "propagationPolicy": policy}
+    try:
+        body = (await api.send("DELETE", resource.path_of(object_id), options)).body
+    except ApiError as error:
+        if error.code == 404:
+            return None
+        raise
+    metadata = body.get("metadata") or {}
+    lingers = (
+        metadata.get("finalizers")
+        or metadata.get("deletionGracePeriodSeconds")
+        or resource.kind == "Namespace"
+    )
+    return body if "deletionTimestamp" in metadata and lingers else None
