@@ -1,0 +1,37 @@
+"""The forms of names, paths and addresses in the settings."""
+
+import posixpath
+import re
+
+DIR = "{dir}"
+LABEL_RULE = "use at most 63 lower-case letters, digits and hyphens, with no hyphen at either end"
+
+_LABEL = re.compile(r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?")
+_ADDRESS = re.compile(r"(?:\[(?P<ipv6>[0-9A-Fa-f:.]+)\]|(?P<host>[A-Za-z0-9._-]*)):(?P<port>[0-9]{1,5})")
+
+
+def is_dns_label(text: str) -> bool:
+    return bool(_LABEL.fullmatch(text))
+
+
+def is_remote(repo: str) -> bool:
+    """A Git URL or `host:path`, as opposed to a directory. As in Git, a colon before any slash decides."""
+    return bool(re.match(r"[^/]+:", repo))
+
+
+def normalise_path(path: str) -> str:
+    """A path in a repository as `a/b`, or "." for its root. Raises ValueError if it leads outside."""
+    if "\\" in path:
+        raise ValueError(f"{path!r} holds a backslash; separate directories with /")
+    normal = posixpath.normpath(path.lstrip("/"))
+    if normal.partition("/")[0] == "..":
+        raise ValueError(f"{path!r} leads out of the repository; give a path within it")
+    return normal
+
+
+def split_address(text: str) -> tuple[str, int]:
+    """Reads `host:port` or `[ipv6]:port`; `:port` means every IPv4 interface. Raises ValueError."""
+    match = _ADDRESS.fullmatch(text)
+    if not match or int(match["port"]) > 65535:
+        raise ValueError(f"{text!r} is not an address to listen on; give HOST:PORT, such as 127.0.0.1:9292")
+    return match["ipv6"] or match["host"] or "0.0.0.0", int(match["port"])

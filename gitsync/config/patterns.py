@@ -1,0 +1,51 @@
+"""An app for each directory that a path with `*` matches."""
+
+from typing import Any
+
+from gitsync.config.app import App
+from gitsync.config.checks import name_faults
+from gitsync.config.names import DIR
+from gitsync.model.errors import UsageError
+
+_EXPANDED = {
+    "name": True,
+    "namespace": True,
+    "service_account": True,
+    "decryption": True,
+    "depends_on": True,
+    "substitute": True,
+    "allowed_namespaces": True,
+    "helm": {"release_name"},
+}
+
+
+def expand_pattern(app: App, directory: str) -> App:
+    """The confined app for one matching directory.
+
+    `{dir}` is the part of `directory` in the place of the `*`: "red" for both teams/red and teams/red/prod.
+    Several such parts are joined with hyphens.
+    """
+    parts = zip(app.path.split("/"), directory.split("/"), strict=True)
+    matched = "-".join(part for pattern, part in parts if "*" in pattern)
+    fields = _filled(app.model_dump(include=_EXPANDED), matched)  # type: ignore[arg-type]
+    if app.decryption:
+        fields["decryption"] = app.decryption.model_validate(fields["decryption"])
+    fields |= {
+        "path": directory,
+        "helm": app.helm.model_copy(update=fields["helm"]),
+        "allowed_namespaces": fields["allowed_namespaces"] or (),
+        # One directory may be what all the others depend on.
+        "depends_on": tuple(name for name in fields["depends_on"] if name != fields["name"]),
+    }
+    expanded = app.model_copy(update=fields)
+    for _, cause in name_faults(expanded):
+        raise UsageError(f"directory {directory} cannot become an app: {cause}. Rename the directory")
+    return expanded
+
+
+def _filled(value: Any, matched: str) -> Any:
+    if isinstance(value, dict):
+        return {key: _filled(item, matched) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return tuple(_filled(item, matched) for item in value)
+    return value.replace(DIR, matched) if isinstance(value, str) else value
