@@ -1,0 +1,106 @@
+"""What conditions say, going by the words in their types and reasons."""
+
+from collections.abc import Iterator
+
+from gitsync.health import vocabulary
+from gitsync.health.reading import Condition
+from gitsync.health.signals import Signal, Weight
+from gitsync.health.vocabulary import Tone, is_activity, is_negated, tone_of, words
+
+# Types that speak for the whole object. Each must hold, even beside Ready.
+_SUMMARIES = frozenset({"Ready", "Available", "Healthy", "Synced", "Reconciled", "Programmed"})
+# Types that must hold, but are only a step on the way.
+_STEPS = frozenset({"Accepted", "Admitted", "Established", "Installed", "ResolvedRefs", "Valid"})
+_ENDINGS = frozenset({"Complete", "Completed", "Finished", "Succeeded", "Successful"})
+_ADVICE = frozenset({"warning", "warnings", "deprecated", "upgradeable", "upgradable"})
+
+
+def condition_signals(found: dict[str, Condition], generation: int, runs_once: bool) -> Iterator[Signal]:
+    ready = "Ready" in found and found["Ready"].true
+    for condition in found.values():
+        signal = _read(condition, ready, runs_once)
+        left_over = condition.generation is not None and condition.generation < generation
+        if signal and not left_over:
+            yield signal
+        elif signal and not ready and condition.type in _SUMMARIES | _STEPS:
+            yield Signal(
+                Tone.BUSY, Weight.WHOLE, f"{condition.type} is not yet reported for the latest change"
+            )
+
+
+def _read(condition: Condition, ready: bool, runs_once: bool) -> Signal | None:
+    name = condition.type.rpartition("/")[2]
+    said = words(name)
+    if not said or not _ADVICE.isdisjoint(said):
+        return None
+    tone = tone_of(name)
+    if tone is Tone.BAD:
+        return _fault(condition, runs_once)
+    if tone is Tone.PAUSED:
+        return Signal(tone, Weight.WHOLE, str(condition)) if condition.true and len(said) <= 2 else None
+    if is_negated(name) and tone is Tone.BUSY:
+        return (
+            _unmet(condition, Weight.WHOLE if name == "NotReady" else Weight.PART) if condition.true else None
+        )
+    if is_activity(said[-1]) or (is_activity(said[0]) and said[-1] not in vocabulary.GOOD):
+        return _activity(condition, ready)
+    if name == "Running" and runs_once:
+        return Signal(Tone.BUSY, Weight.PART, str(condition)) if condition.true else None
+    return _goal(condition, name, ready, runs_once)
+
+
+def _fault(condition: Condition, runs_once: bool) -> Signal | None:
+    if condition.true or not condition.status:
+        final = condition.type == "Stalled" or (runs_once and condition.type == "Failed")
+        return Signal(Tone.BAD, Weight.WHOLE, str(condition), final)
+    return Signal(Tone.GOOD, Weight.HINT, str(condition)) if condition.false else None
+
+
+def _activity(condition: Condition, ready: bool) -> Signal | None:
+    reason = tone_of(condition.reason)
+    if not condition.true:
+        stuck = condition.type == "Progressing" and reason is Tone.BAD
+        return Signal(Tone.BAD, Weight.WHOLE, str(condition)) if stuck else None
+    # Like a Deployment, many operators leave Progressing true once they have finished.
+    if reason is Tone.GOOD and words(condition.reason)[-1] not in ("created", "updated", "started"):
+        return Signal(Tone.GOOD, Weight.PART, str(condition))
+    about_whole = len(words(condition.type)) == 1 or "progress" in condition.type.lower()
+    return Signal(Tone.BUSY, Weight.WHOLE if about_whole else Weight.PART, str(condition))
+
+
+def _goal(condition: Condition, name: str, ready: bool, runs_once: bool) -> Signal | None:
+    """A condition that should be true."""
+    known = not vocabulary.GOOD.isdisjoint(words(name)) or tone_of(name) is Tone.GOOD
+    reason = tone_of(condition.reason)
+    whole = name in _SUMMARIES or (name in _ENDINGS and not ready)
+    if condition.true:
+        if name in _ENDINGS and reason is Tone.BAD:
+            return Signal(Tone.BAD, Weight.WHOLE, str(condition), runs_once)
+        if name == "Running" and condition.reason == "Running":
+            # An Ansible operator in the middle of its playbook.
+            return Signal(
+                Tone.BUSY if "econcil" in condition.message else Tone.GOOD, Weight.PART, str(condition)
+            )
+        weight = Weight.WHOLE if whole else Weight.PART if known else Weight.HINT
+        return Signal(Tone.GOOD, weight, str(condition))
+    if not condition.status:
+        return Signal(Tone.GOOD, Weight.HINT, str(condition)) if known else None
+    if runs_once and name == "Succeeded" and condition.false:
+        return Signal(Tone.BAD, Weight.WHOLE, str(condition), final=reason is Tone.BAD)
+    if whole or name in _STEPS:
+        return _unmet(condition, Weight.WHOLE)
+    if not vocabulary.UNUSED.isdisjoint(words(condition.reason)) or "enabled" in words(name):
+        return None
+    if reason is Tone.BAD and known:
+        return _unmet(condition, Weight.PART if ready else Weight.WHOLE)
+    return _unmet(condition, Weight.PART if known or reason is Tone.BAD else Weight.HINT)
+
+
+def _unmet(condition: Condition, weight: Weight) -> Signal:
+    reason = tone_of(condition.reason)
+    if reason is Tone.PAUSED:
+        return Signal(Tone.PAUSED, weight, str(condition))
+    refused = condition.false and condition.type in _STEPS and reason is not Tone.BUSY
+    failed = Tone.BAD in (reason, tone_of(condition.status)) or refused
+    failed = failed or (reason is None and tone_of(condition.message) is Tone.BAD)
+    return Signal(Tone.BAD if failed and condition.status != "Unknown" else Tone.BUSY, weight, str(condition))

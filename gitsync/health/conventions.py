@@ -1,0 +1,79 @@
+"""The health of a custom resource that has no rule, read from the habits that operators share."""
+
+from collections.abc import Iterator
+
+from gitsync.health import vocabulary
+from gitsync.health.condition_signals import condition_signals
+from gitsync.health.field_signals import count_signals, field_signals
+from gitsync.health.generations import attachments
+from gitsync.health.reading import conditions, count, entries, healthy, mapping, progressing, text
+from gitsync.health.schema import KindHints
+from gitsync.health.signals import Signal, Weight
+from gitsync.health.vocabulary import Tone, words
+from gitsync.model.objects import Json
+from gitsync.model.status import Health, Verdict
+
+MAX_DEPTH = 3
+
+NO_SIGNAL = healthy("Applied; it gives no health signal")
+NOT_SEEN = progressing(
+    "Waiting for its operator to report on it. If this lasts, check that the operator runs"
+)
+
+_HEALTH = {
+    Tone.GOOD: Health.HEALTHY,
+    Tone.PAUSED: Health.SUSPENDED,
+    Tone.BUSY: Health.PROGRESSING,
+    Tone.BAD: Health.DEGRADED,
+}
+_RECORDS = frozenset({"conditions", "history", "previous", "events", "inventory", "parents"})
+
+
+def by_convention(body: Json, hints: KindHints | None) -> Verdict:
+    signals = list(_signals(body))
+    if not signals:
+        return _without_signal(body, hints)
+    decisive = max(signals, key=lambda signal: (signal.weight, signal.tone, signal.final))
+    return Verdict(_HEALTH[decisive.tone], decisive.message, decisive.final)
+
+
+def _signals(body: Json) -> Iterator[Signal]:
+    status = mapping(body, "status")
+    generation = count(body, "metadata", "generation")
+    runs_once = vocabulary.runs_once(text(body, "kind"))
+    yield from condition_signals(conditions(status), generation, runs_once)
+    yield from field_signals(status, "status", Weight.WHOLE, runs_once)
+    yield from count_signals(status, "status", mapping(body, "spec"), Weight.WHOLE)
+    for attachment in attachments(body):
+        if attachment.get("conditions") == []:
+            yield Signal(Tone.BUSY, Weight.PART, NOT_SEEN.message)
+        yield from condition_signals(conditions(attachment), generation, runs_once)
+    for path, part in _parts(status, "status", MAX_DEPTH):
+        # As in status.health.status and status.sync.status.
+        weight = Weight.PART if path.count(".") == 1 and "[" not in path else Weight.HINT
+        yield from field_signals(part, path, weight, runs_once)
+        yield from count_signals(part, path, {}, weight)
+        for signal in condition_signals(conditions(part), 0, runs_once):
+            yield Signal(signal.tone, min(signal.weight, weight), f"{path}: {signal.message}")
+
+
+def _parts(holder: Json, path: str, depth: int) -> Iterator[tuple[str, Json]]:
+    """The maps nested in a status, without its records of the past."""
+    for key, value in holder.items():
+        if not depth or not _RECORDS.isdisjoint(words(str(key))):
+            continue
+        children = [(f"{path}.{key}", value)] if isinstance(value, dict) else []
+        children += [(f"{path}.{key}[{index}]", item) for index, item in enumerate(entries(value))]
+        for child_path, child in children:
+            yield child_path, child
+            yield from _parts(child, child_path, depth - 1)
+
+
+def _without_signal(body: Json, hints: KindHints | None) -> Verdict:
+    status = mapping(body, "status")
+    if conditions(status):
+        return NO_SIGNAL
+    if hints:
+        return NOT_SEEN if hints.declares_conditions else NO_SIGNAL
+    blank = not any(value for key, value in status.items() if key != "observedGeneration")
+    return NOT_SEEN if blank or "conditions" in status else NO_SIGNAL

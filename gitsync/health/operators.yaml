@@ -1,0 +1,4 @@
+silent:
+  - monitoring.coreos.com/*Monitor
+  - monitoring.coreos.com/PrometheusRule
+rules: {}
