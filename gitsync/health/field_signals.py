@@ -88,6 +88,11 @@ def count_signals(holder: Json, path: str, spec: Json, weight: Weight) -> Iterat
     for key, noun, value in reached:
         if noun in wanted:
             yield _compare(f"{path}.{key}", value, wanted[noun], weight)
+    if not reached:
+        # A count of zero is often left out.
+        for key in holder:
+            if words(str(key))[:1] in (("desired",), ("expected",)) and number(holder, key):
+                yield Signal(Tone.BUSY, Weight.HINT, f"None of {path}.{key} ({holder[key]}) is ready")
 
 
 def _compare(name: str, reached: int, wanted: int, weight: Weight) -> Signal:

@@ -28,7 +28,7 @@ def _observed(body: Json) -> Iterator[int | None]:
 
 
 def _stamp(found: dict[str, Condition]) -> int | None:
-    """Side conditions keep the generation at which they last changed, so only the summary or newest counts."""
+    """Side conditions keep the generation of their last change, so the summary or the newest counts."""
     summary = found.get("Ready") or found.get("Available") or found.get("Programmed")
     if summary and summary.generation:
         return summary.generation
