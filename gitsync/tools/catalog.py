@@ -16,6 +16,7 @@ class Program(NamedTuple):
 _AGE = Package("age", "1.3.1")
 _KUBERNETES_SERVER = Package("kubernetes-server", "1.34.3")
 
+# conda-forge builds no promtool and no jsonnet command: tests take those from PATH.
 PROGRAMS = {
     "age": Program(_AGE),
     "age-keygen": Program(_AGE),
@@ -24,12 +25,10 @@ PROGRAMS = {
     "gitea": Program(Package("gitea", "1.25.5")),
     "helm": Program(Package("kubernetes-helm", "4.2.0")),
     "helm3": Program(Package("kubernetes-helm", "3.19.0"), file="helm"),
-    "jsonnet": Program(Package("jsonnet", "0.22.0")),
     "kube-apiserver": Program(_KUBERNETES_SERVER),
     "kube-controller-manager": Program(_KUBERNETES_SERVER),
     "kubectl": Program(Package("kubernetes-client", "1.34.3")),
     "kustomize": Program(Package("kustomize", "5.8.1")),
-    "promtool": Program(Package("prometheus", "2.34.0")),
     "sops": Program(Package("go-sops", "3.13.1")),
 }
 
