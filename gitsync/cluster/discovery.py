@@ -89,7 +89,7 @@ class Discovery:
                         namespaced = item["scope"] == "Namespaced"
                         resource = Resource(name, version["version"], kind, item["resource"], namespaced)
                         by_type.setdefault((name, kind), {}).setdefault(resource.version, resource)
-        if (by_type, stale) != (self._by_type, self.stale_groups):
+        if (by_type, frozenset(stale)) != (self._by_type, self.stale_groups):
             self._by_type, self.stale_groups = by_type, frozenset(stale)
             self.generation += 1
 

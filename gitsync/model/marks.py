@@ -9,6 +9,7 @@ STATE_NAMESPACE = PREFIX + "state-namespace"
 
 # The label on gitsync's own ConfigMaps, Leases and key; its value says which sort each is.
 RECORD = PREFIX + "record"
+INVENTORY_OF = PREFIX + "inventory-of"
 
 # Set by users.
 PRUNE = PREFIX + "prune"

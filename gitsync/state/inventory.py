@@ -1,0 +1,101 @@
+"""The list of objects that an app applied. Nothing outside it is ever pruned."""
+
+import hashlib
+import zlib
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+import orjson
+
+from gitsync.model.objects import ObjectId
+
+# Even with names of the greatest length, this many entries fit a ConfigMap beside the status.
+ENTRIES_PER_CHUNK = 1200
+
+RunOutcome = Literal["started", "succeeded", "failed"]
+
+
+class Departure(NamedTuple):
+    """Git no longer has the object."""
+
+    revision: str  # the one that dropped it
+    # held: waits for approval. cleared: passed the guards or was approved. kept: pruning is off.
+    state: Literal["held", "cleared", "kept"]
+    late: bool  # may still be serving, so it goes only once the app is ready
+
+
+class Run(NamedTuple):
+    """A Job or hook has run, and must not run again for the same `key`."""
+
+    key: str
+    outcome: RunOutcome
+    message: str = ""
+
+
+class Entry(NamedTuple):
+    version: str
+    plural: str
+    uid: str = ""  # empty while the object is only intended
+    digest: str = ""  # of what was applied
+    fingerprint: str = ""  # of the result
+    hook: bool = False
+    run: Run | None = None
+    reload: str = ""  # digest of the configuration that its pods last started with
+    departure: Departure | None = None
+
+
+Inventory = Mapping[ObjectId, Entry]
+
+
+def split(inventory: Inventory) -> list[dict[ObjectId, Entry]]:
+    """An entry's chunk follows from its identity alone, so one change rewrites one chunk."""
+    count = 1
+    while count * ENTRIES_PER_CHUNK < len(inventory):
+        count *= 2
+    if count == 1:
+        return [dict(inventory)]
+    chunks: list[dict[ObjectId, Entry]] = [{} for _ in range(count)]
+    for object_id, entry in inventory.items():
+        spread = hashlib.blake2b("/".join(object_id).encode(), digest_size=4).digest()
+        chunks[int.from_bytes(spread) % count][object_id] = entry
+    return chunks
+
+
+def pack(inventory: Inventory) -> bytes:
+    rows = [_row(object_id, inventory[object_id]) for object_id in sorted(inventory)]
+    return zlib.compress(orjson.dumps(rows), 1)
+
+
+def _row(object_id: ObjectId, entry: Entry) -> list[Any]:
+    row: list[Any] = [*object_id, entry.version, entry.plural, entry.uid, entry.digest, entry.fingerprint]
+    if entry.hook or entry.run or entry.reload or entry.departure:
+        extras = {
+            "hook": entry.hook,
+            "run": entry.run and entry.run._asdict(),
+            "reload": entry.reload,
+            "departure": entry.departure and entry.departure._asdict(),
+        }
+        row.append({key: value for key, value in extras.items() if value})
+    return row
+
+
+def unpack(content: bytes) -> dict[ObjectId, Entry]:
+    """Raises ValueError if the content is damaged."""
+    try:
+        return {ObjectId(*row[:4]): _entry(*row[4:]) for row in orjson.loads(zlib.decompress(content))}
+    except (zlib.error, TypeError, KeyError, AttributeError) as error:
+        raise ValueError("damaged inventory") from error
+
+
+def _entry(
+    version: str, plural: str, uid: str, digest: str, fingerprint: str, extras: dict[str, Any] | None = None
+) -> Entry:
+    entry = Entry(version, plural, uid, digest, fingerprint)
+    if not extras:
+        return entry
+    return entry._replace(
+        hook=extras.get("hook", False),
+        run=Run(**extras["run"]) if "run" in extras else None,
+        reload=extras.get("reload", ""),
+        departure=Departure(**extras["departure"]) if "departure" in extras else None,
+    )

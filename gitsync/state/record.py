@@ -1,0 +1,128 @@
+"""What is known of one app between syncs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
+
+from gitsync.model.changes import Action, Change
+from gitsync.model.commit import Commit
+from gitsync.model.objects import Json, ObjectId
+from gitsync.model.status import Health, Outcome, SyncStatus, Verdict
+from gitsync.state.inventory import Inventory
+
+
+class Stored(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, frozen=True, defer_build=True)
+
+    def but(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Target(Stored):
+    """What is synced to where. A one-shot sync that differs from it is refused."""
+
+    repo: str = ""  # as the user wrote it, without credentials
+    source: str = ""  # the same in its canonical spelling
+    ref: str | None = None
+    path: str = "."
+    namespace: str = ""
+    cluster: str = ""  # the address of another cluster; empty for the one that holds the state
+    service_account: str | None = None  # the user that is impersonated
+
+
+class Attempt(Stored):
+    commit: Commit
+    started: datetime
+    finished: datetime | None = None
+    outcome: Outcome = Outcome.RUNNING
+    message: str = ""
+    written: dict[Action, int] = {}
+    steps: dict[str, float] = {}  # seconds, in the order they ran
+    rollback: bool = False
+
+
+class Hold(Stored):
+    """A prune that waits for approval. The inventory marks its objects."""
+
+    id: str  # changes with the set, so an approval covers exactly what was shown
+    reason: str
+    since: datetime
+    # Judged by its size, which later commits could dilute: it stands until approved or reverted.
+    sticky: bool = False
+
+
+class Drift(Stored):
+    change: Change
+    seen: datetime
+    reverted: bool
+
+
+class AutomaticPin(Stored):
+    """Set by `rollbackOnFailure`."""
+
+    revision: str
+    failed_revision: str
+    failed_render: str  # the pin clears when the app's render differs from this
+
+
+class Status(Stored):
+    target: Target = Target()
+    configured_in: str = ""  # a digest of the configuration's path; empty for `--from`
+    daemon: bool = False
+    left_behind: bool = False
+
+    commit: Commit | None = None  # the last one attempted
+    render: str = ""  # a digest of what that commit rendered
+    applied_revision: str | None = None  # the last one that applied cleanly; drift is reverted to it
+    healthy_revision: str | None = None
+    sync: SyncStatus = SyncStatus.OUT_OF_SYNC
+    health: Health = Health.UNKNOWN
+    message: str = ""
+    since: datetime | None = None  # when sync or health last changed
+    retry_at: datetime | None = None
+
+    causes: tuple[tuple[ObjectId, str], ...] = ()  # the objects that failed the last sync
+    contested: tuple[ObjectId, ...] = ()  # wanted, but another app has them
+    notices: tuple[str, ...] = ()
+    pending: tuple[Change, ...] = ()  # known and not yet applied
+    hold: Hold | None = None
+    drift: tuple[Drift, ...] = ()  # newest first
+    history: tuple[Attempt, ...] = ()  # newest first
+
+    installed: bool = False  # install hooks have had their turn
+    hooks_due: bool = False
+    pin: AutomaticPin | None = None
+    failing: bool = False  # a `failed` alert is out, and its `recovered` is owed
+    handled_trigger: str = ""
+
+
+class Claim(Stored):
+    """The right to write an app's objects. Each new holder raises the epoch."""
+
+    holder: str = ""
+    epoch: int = 0
+
+
+@dataclass(frozen=True)
+class Record:
+    name: str
+    status: Status = field(default_factory=Status)
+    claim: Claim = field(default_factory=Claim)
+    inventory: Inventory = field(default_factory=dict)
+    # An object of the inventory that is not in here is healthy, with nothing to say.
+    verdicts: Mapping[ObjectId, Verdict] = field(default_factory=dict)
+    # The inventory could not be read whole, so it is empty and must be rebuilt.
+    damaged: bool = False
+    # The ConfigMap that this was read from; None for an app that has no record yet.
+    stored: Json | None = field(default=None, compare=False, repr=False)
+
+    def held(self) -> list[ObjectId]:
+        return sorted(
+            key
+            for key, entry in self.inventory.items()
+            if entry.departure and entry.departure.state == "held"
+        )

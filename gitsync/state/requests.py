@@ -1,0 +1,92 @@
+"""What people ask of an app. Kept apart from its record: the right to ask is no right to forge an inventory."""
+
+import secrets
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import AwareDatetime, Field
+
+from gitsync.model.objects import Json
+from gitsync.state import layout
+from gitsync.state.record import Stored
+from gitsync.state.shelf import Shelf
+
+
+class Trigger(Stored):
+    id: str = Field(default_factory=lambda: secrets.token_hex(8))
+    rerun: bool = False  # run failed Jobs and hooks again, and those that vanished unseen
+
+
+class Suspension(Stored):
+    since: AwareDatetime
+    until: AwareDatetime | None = None
+    reason: str = Field(default="", max_length=500)
+    by: str = Field(default="", max_length=500)
+
+    def in_force(self, now: datetime) -> bool:
+        return self.until is None or now < self.until
+
+    def describe(self) -> str:
+        text = "suspended" + (f" by {self.by}" if self.by else "")
+        text += f" until {self.until:%Y-%m-%d %H:%M %Z}" if self.until else ""
+        return text + (f": {self.reason}" if self.reason else "")
+
+
+class Approval(Stored):
+    hold: str  # a Hold's id
+
+
+class Pin(Stored):
+    revision: str  # honoured only if it is in the app's history
+    by: str = Field(default="", max_length=500)
+
+
+class Resumption(Stored):
+    """Lifts the automatic pin that this commit's failure set."""
+
+    failed_revision: str
+
+
+Sort = Literal["trigger", "suspend", "approve", "pin", "resume"]
+_MODELS: dict[Sort, type[Stored]] = {
+    "trigger": Trigger,
+    "suspend": Suspension,
+    "approve": Approval,
+    "pin": Pin,
+    "resume": Resumption,
+}
+
+
+@dataclass(frozen=True)
+class Requests:
+    trigger: Trigger | None = None
+    suspend: Suspension | None = None
+    approve: Approval | None = None
+    pin: Pin | None = None
+    resume: Resumption | None = None
+
+    def suspension(self, now: datetime) -> Suspension | None:
+        return self.suspend if self.suspend and self.suspend.in_force(now) else None
+
+
+def decode_requests(body: Json | None) -> Requests:
+    data = layout.data_of(body) if body else {}
+    found: dict[str, Any] = {}
+    for sort, model in _MODELS.items():
+        # Anyone who may ask can write nonsense here; it must not stop the app.
+        with suppress(KeyError, ValueError):
+            found[sort] = model.model_validate_json(data[sort])
+    return Requests(**found)
+
+
+async def read_requests(shelf: Shelf, app: str) -> Requests:
+    return decode_requests(await shelf.get(layout.name_of(layout.REQUESTS, app)))
+
+
+async def put_request(shelf: Shelf, app: str, sort: Sort, request: Stored | None) -> None:
+    """None withdraws the request."""
+    await read_requests(shelf, app)  # Refuses a newer format.
+    data = {str(sort): request.model_dump_json(by_alias=True)} if request else {}
+    await shelf.apply(layout.config_map(layout.REQUESTS, app, shelf.namespace, data), f"gitsync-{sort}")

@@ -1,0 +1,84 @@
+"""Apps' records in one state namespace."""
+
+import asyncio
+import dataclasses
+from contextlib import suppress
+
+from gitsync.model import marks
+from gitsync.model.errors import GitsyncError
+from gitsync.model.objects import Json
+from gitsync.state import encoding, layout
+from gitsync.state.record import Record
+from gitsync.state.shelf import Shelf
+
+
+class Store:
+    def __init__(self, shelf: Shelf) -> None:
+        self.shelf = shelf
+        self._decoded: dict[str, Record] = {}
+
+    @property
+    def namespace(self) -> str:
+        return self.shelf.namespace
+
+    async def read(self, app: str, *, fresh: bool = False) -> Record:
+        """An app with no record gets an empty one, whose `stored` is None."""
+        body = await self.shelf.get(layout.name_of(layout.APP, app), fresh=fresh)
+        if body is None:
+            self._decoded.pop(app, None)
+            return Record(app)
+        record = await self._decode(body)
+        # Its chunks may only have been replaced while we read them.
+        return await self.read(app, fresh=True) if record.damaged and not fresh else record
+
+    async def read_all(self) -> list[Record]:
+        return [await self._decode(body) for body in await self.shelf.of_sort(layout.APP)]
+
+    async def _decode(self, body: Json) -> Record:
+        app = layout.sort_of(body["metadata"]["name"])[1]
+        known = self._decoded.get(app)
+        if known and not known.damaged and _version(known.stored) == _version(body):
+            return known
+        names = encoding.chunk_names(body)
+        found = await asyncio.gather(*map(self._chunk, names))
+        chunks = {name: chunk for name, chunk in zip(names, found, strict=True) if chunk}
+        record = self._decoded[app] = encoding.decode(body, chunks)
+        return record
+
+    async def _chunk(self, name: str) -> Json | None:
+        return self.shelf.cached(name) or await self.shelf.get(name, fresh=True)
+
+    async def write(self, previous: Record, record: Record) -> Record:
+        """Replaces exactly `previous`, or raises Conflict. Costs no request if nothing differs."""
+        record = dataclasses.replace(record, status=encoding.fit(record.status))
+        if previous.stored and record == previous:
+            return previous
+        body, chunks = encoding.encode(record, self.namespace, previous)
+        if previous.stored and all(body[key] == previous.stored.get(key) for key in ("data", "binaryData")):
+            stored = previous.stored
+        else:
+            await asyncio.gather(*(self.shelf.swap(chunk, None) for chunk in chunks))
+            stored = await self.shelf.swap(body, previous.stored)
+        record = self._decoded[record.name] = dataclasses.replace(record, stored=stored)
+        if encoding.chunk_names(stored) != encoding.chunk_names(previous.stored):
+            with suppress(GitsyncError):  # The next write finds what this one leaves.
+                await self._sweep(record.name, stored)
+        return record
+
+    async def delete(self, record: Record) -> None:
+        await self.shelf.delete(layout.name_of(layout.APP, record.name), record.stored)
+        self._decoded.pop(record.name, None)
+        await self._sweep(record.name, None)
+        await self.shelf.delete(layout.name_of(layout.REQUESTS, record.name))
+
+    async def _sweep(self, app: str, stored: Json | None) -> None:
+        """Removes chunks that `stored` does not use, those of crashed writers too, but not a later writer's."""
+        used = encoding.chunk_names(stored)
+        for chunk in await self.shelf.select(f"{marks.INVENTORY_OF}={app}"):
+            name = chunk["metadata"]["name"]
+            if stored is None or (name not in used and int(name.rpartition("-")[2]) < int(_version(stored))):
+                await self.shelf.delete(name)
+
+
+def _version(body: Json | None) -> str:
+    return body["metadata"]["resourceVersion"] if body else ""
