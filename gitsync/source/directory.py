@@ -8,11 +8,10 @@ from pathlib import Path
 
 from gitsync.model.commit import Commit
 from gitsync.model.errors import SourceError
-from gitsync.source.listing import MAX_ENTRIES, Directories, ListedTree, check_size, join
+from gitsync.source.listing import MAX_DEPTH, MAX_ENTRIES, Directories, ListedTree, check_size, join
 from gitsync.source.tree import Entry, Snapshot
 
 STDIN_FILE = "stdin.yaml"
-MAX_DEPTH = 100
 
 _SKIPPED = frozenset({".git", ".venv", "node_modules", "__pycache__"})
 # Larger files are known by their size and times, so that a disk image beside the manifests costs nothing.
@@ -57,7 +56,7 @@ class _DirectoryTree(ListedTree):
         # Listing an unreadable directory as empty would prune what it declares.
         if cause := self._unreadable.get(directory):
             raise SourceError(
-                f"cannot read the directory {self._base / directory}: {cause}. Check its path and permissions."
+                f"cannot list {self._base / directory}: {cause}. Check its path and permissions."
             )
         return super().children(directory)
 
@@ -122,7 +121,7 @@ def _file_entry(item: os.DirEntry[str]) -> Entry | None:
 
 
 def _content(path: str, limit: int) -> bytes:
-    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+    with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
         return file.read(min(os.fstat(file.fileno()).st_size, limit) + 1)
 
 

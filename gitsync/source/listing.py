@@ -8,6 +8,7 @@ from gitsync.source.tree import Entry, Tree
 Directories = dict[str, dict[str, Entry]]
 
 MAX_ENTRIES = 500_000
+MAX_DEPTH = 100
 
 
 class ListedTree(Tree):

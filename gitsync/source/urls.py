@@ -9,12 +9,16 @@ from urllib.parse import unquote, urlsplit
 from gitsync.model.errors import SourceError
 from gitsync.model.redact import protect
 
+# A user name this long, with no password, is taken for a token.
+MIN_TOKEN_LENGTH = 20
+
 _URL = re.compile(r"(https?|ssh|file)://", re.IGNORECASE)
 _SCP = re.compile(r"(?P<user>[^@/:\s]+)@(?P<host>\[[^\]/]+\]|[^@/:\s]+):(?P<path>.*)", re.DOTALL)
 # Up to the last @ before the path; or, where a password holds an unescaped /, up to the @ after that.
 _USER_INFO = re.compile(r"(?<=://)(?:[^/]*@|[^/:\[]*:(?!\d*/)[^@]*@)")
 _HOST = re.compile(r"\w[\w.-]*|[0-9a-f:.]+")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+_BAD_REF = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|/\.|\.lock(/|$)|^[-+./]|[./]$|^@?$")
 _SSH_ALIASES = {
     "ssh.github.com": "github.com",
     "altssh.gitlab.com": "gitlab.com",
@@ -99,7 +103,7 @@ def _split(text: str) -> Address:
     user, password = _credentials(text)
     # A token may stand alone, in the place of the user.
     secret = password if password not in ("", "x-oauth-basic") or scheme == "ssh" else user
-    if password or len(secret) >= 20:
+    if password or len(secret) >= MIN_TOKEN_LENGTH:
         protect(secret)
         protect(unquote(secret))
     parts = urlsplit(url)
@@ -142,3 +146,9 @@ def _azure(host: str, parts: list[str]) -> tuple[str, list[str]]:
     if host == _AZURE and len(parts) == 2:
         parts.append(parts[1])  # a repository named like its project may leave the project out
     return host, parts
+
+
+def check_ref(ref: str) -> None:
+    """The rules of git check-ref-format, and nothing that a refspec or an option would read."""
+    if len(ref) > 1024 or _BAD_REF.search(ref):
+        raise SourceError(f"{ref[:100]!r} is not a valid ref. Give a branch, a tag or a commit.")

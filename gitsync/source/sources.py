@@ -1,0 +1,243 @@
+"""Gives each app the files of its source: a Git ref, a given commit, or a directory."""
+
+import asyncio
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TypeVar
+
+from gitsync.config.app import App
+from gitsync.config.source import Auth, SignedBy
+from gitsync.model.commit import short
+from gitsync.model.errors import GitsyncError, SourceError
+from gitsync.model.events import Fetched, Listener
+from gitsync.model.redact import redact
+from gitsync.source import compaction, signatures, submodules, urls
+from gitsync.source.directory import read_directory
+from gitsync.source.process import Job
+from gitsync.source.remote import Remote
+from gitsync.source.repository import FULL_COMMIT, GitTree, Repository
+from gitsync.source.sharing import Rounds
+from gitsync.source.tree import Snapshot
+
+T = TypeVar("T")
+
+MIN_TIMEOUT = 60
+# Threads of our own, so that stalled remotes cannot take the ones that render.
+MAX_FETCHES = 32
+KEPT_REVISIONS = 4
+COMPACTION_GRACE = 2
+
+
+@dataclass(frozen=True)
+class _Key:
+    repo: str = field(repr=False)  # may hold credentials
+    ref: str | None
+    auth: Auth | None
+    submodules: bool
+    signed_by: SignedBy | None
+
+
+def source_key(app: App) -> Hashable:
+    """Apps with equal keys share one fetch."""
+    return _Key(app.repo, app.ref, app.auth, app.submodules, app.signed_by)
+
+
+@dataclass
+class _Source:
+    fetches: Rounds[Snapshot] = field(default_factory=Rounds)
+    latest: Snapshot | None = None
+    lookups: dict[str, Rounds[Snapshot]] = field(default_factory=lambda: defaultdict(Rounds))
+    older: dict[str, Snapshot] = field(default_factory=dict)
+
+    def known(self, revision: str) -> Snapshot | None:
+        latest = self.latest
+        return latest if latest and latest.commit.revision == revision else self.older.get(revision)
+
+
+class Sources:
+    """A call may take the app's `timeout` (at least a minute), or else the `timeout` given here."""
+
+    def __init__(self, listener: Listener | None = None, *, timeout: float | None = None) -> None:
+        self._listener = listener or (lambda _: None)
+        self._timeout = timeout
+        self._sources: dict[Hashable, _Source] = defaultdict(_Source)
+        self._threads = ThreadPoolExecutor(MAX_FETCHES, "gitsync-git")
+        self._compactions: dict[Repository, asyncio.Task[None]] = {}
+        self._lock = threading.Lock()
+        self._repositories: dict[Remote, Repository] = {}
+        self._jobs: set[Job] = set()
+        self._crowded: set[Repository] = set()
+
+    async def fetch(self, app: App) -> Snapshot:
+        """The ref as it is now; the identical Snapshot if it has not moved."""
+        source = self._sources[source_key(app)]
+        return await source.fetches.join(lambda: self._fetch(app, source))
+
+    async def at(self, app: App, revision: str) -> Snapshot:
+        """A given commit, from the cache; fetched if it is missing."""
+        source = self._sources[source_key(app)]
+        if snapshot := source.known(revision):
+            return snapshot
+        rounds = source.lookups[revision]
+        try:
+            return await rounds.join(lambda: self._look_up(app, source, revision))
+        finally:
+            if all(task.done() for task in rounds.tasks):
+                source.lookups.pop(revision, None)
+
+    async def close(self) -> None:
+        """Ends every git process."""
+        tasks = [
+            task
+            for source in self._sources.values()
+            for rounds in (source.fetches, *source.lookups.values())
+            for task in rounds.tasks
+        ]
+        for task in tasks:
+            task.cancel()
+        # A cache that only one-shot commands use would otherwise never be compacted.
+        if compactions := list(self._compactions.values()):
+            await asyncio.wait(compactions, timeout=COMPACTION_GRACE)
+        with self._lock:
+            for job in self._jobs:
+                job.stop()
+        await asyncio.gather(*tasks, *compactions, return_exceptions=True)
+        self._threads.shutdown(wait=False)
+
+    async def _fetch(self, app: App, source: _Source) -> Snapshot:
+        started, repo = time.monotonic(), urls.display(app.repo)
+        try:
+            snapshot = await self._in_thread(app, lambda job: self._read(job, app, source, None))
+        except GitsyncError as error:
+            self._listener(Fetched(repo, time.monotonic() - started, str(error)))
+            raise
+        source.latest = snapshot
+        self._listener(Fetched(repo, time.monotonic() - started))
+        self._start_compactions(app)
+        return snapshot
+
+    async def _look_up(self, app: App, source: _Source, revision: str) -> Snapshot:
+        snapshot = source.known(revision) or await self._in_thread(
+            app, lambda job: self._read(job, app, source, revision)
+        )
+        source.older[revision] = snapshot
+        if len(source.older) > KEPT_REVISIONS:
+            del source.older[next(iter(source.older))]
+        return snapshot
+
+    def _read(self, job: Job, app: App, source: _Source, revision: str | None) -> Snapshot:
+        if (url := _git_url(app)) is None:
+            snapshot = _read_directory(app, revision)
+            return source.known(snapshot.commit.revision) or snapshot
+        repository = self._repository(app, Remote(urls.parse(url), app.auth))
+        if revision is None:
+            snapshot = repository.latest(job, app.ref)
+        elif FULL_COMMIT.fullmatch(revision):
+            snapshot = repository.commit(job, revision)
+        else:
+            raise SourceError(f"{revision[:80]!r} is not a commit of {repository.remote}. Give a full SHA.")
+        if known := source.known(snapshot.commit.revision):
+            return known
+        if app.signed_by:
+            signatures.verify(job, repository, snapshot.commit.revision, app.signed_by)
+        used = [repository]
+        if app.submodules:
+
+            def repository_of(remote: Remote) -> Repository:
+                used.append(self._repository(app, remote))
+                return used[-1]
+
+            assert isinstance(snapshot.tree, GitTree)
+            snapshot = replace(snapshot, tree=submodules.with_submodules(job, snapshot.tree, repository_of))
+        self._crowded.update([each for each in used if compaction.is_due(each.cache)])
+        return snapshot
+
+    def _repository(self, app: App, remote: Remote) -> Repository:
+        with self._lock:
+            if remote not in self._repositories:
+                self._repositories[remote] = Repository(remote, lambda: self._running(self._job(app)))
+            return self._repositories[remote]
+
+    def _job(self, app: App) -> Job:
+        return Job(urls.display(app.repo), self._timeout or max(app.timeout, MIN_TIMEOUT))
+
+    @contextmanager
+    def _running(self, job: Job) -> Iterator[Job]:
+        with self._lock:
+            self._jobs.add(job)
+        try:
+            with job:
+                yield job
+        except GitsyncError as error:
+            raise SourceError(redact(str(error))) from None
+        except OSError as error:
+            place = error.filename or "the source"
+            raise SourceError(f"cannot use {place}: {error.strerror}. Check it and try again.") from None
+        finally:
+            with self._lock:
+                self._jobs.discard(job)
+
+    async def _in_thread(self, app: App, work: Callable[[Job], T]) -> T:
+        job = self._job(app)
+
+        def run() -> T:
+            with self._running(job):
+                return work(job)
+
+        started = self._threads.submit(run)
+        try:
+            return await asyncio.wrap_future(started)
+        except asyncio.CancelledError:
+            job.stop()
+            if not started.cancel():
+                with suppress(GitsyncError):
+                    await asyncio.wrap_future(started)
+            raise
+
+    def _start_compactions(self, app: App) -> None:
+        while self._crowded:
+            if (repository := self._crowded.pop()) not in self._compactions:
+                self._compactions[repository] = asyncio.create_task(self._compact(app, repository))
+
+    async def _compact(self, app: App, repository: Repository) -> None:
+        try:
+            with suppress(SourceError):  # the next new commit tries again
+                await self._in_thread(app, repository.compact)
+        finally:
+            del self._compactions[repository]
+
+
+def _git_url(app: App) -> str | None:
+    """None for a directory that is read as it is. With a ref, or if bare, a directory is a repository."""
+    if urls.is_git_url(app.repo) or "://" in app.repo:
+        return app.repo
+    if app.repo == "-":
+        raise SourceError("standard input can be read only once. Give a directory or a Git URL.")
+    path = Path(app.repo).expanduser().absolute()
+    if not path.is_dir():
+        raise SourceError(
+            f"{app.repo} is neither a directory nor a Git URL. "
+            "Check the path, or write https://HOST/PATH or git@HOST:PATH."
+        )
+    is_bare = (path / "HEAD").is_file() and (path / "objects").is_dir()
+    return path.as_uri() if app.ref or is_bare else None
+
+
+def _read_directory(app: App, revision: str | None) -> Snapshot:
+    if app.signed_by:
+        raise SourceError(
+            f"{app.repo} is a directory, so signedBy cannot be checked. Give a Git URL or a ref."
+        )
+    snapshot = read_directory(Path(app.repo).expanduser())
+    if revision not in (None, snapshot.commit.revision):
+        raise SourceError(
+            f"{app.repo} has changed since revision {short(revision)}, and a directory keeps no history. "
+            "Sync it as it is now, or use a Git URL."
+        )
+    return snapshot
