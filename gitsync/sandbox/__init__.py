@@ -1,1 +1,1 @@
-"""A real control plane on loopback, with a simulated node."""
+"""A real Kubernetes control plane on loopback, with a simulated node."""

@@ -1,0 +1,80 @@
+"""What would have become of a container, had it run. Its image's tag decides."""
+
+import re
+
+from gitsync.model.objects import Json, dig
+from gitsync.sandbox.references import environment_failure
+from gitsync.sandbox.view import View
+
+SLOW_SECONDS = 5
+
+
+def waiting(container: Json, reason: str, message: str | None = None) -> Json:
+    return _status(container, {"waiting": {"reason": reason, "message": message}})
+
+
+def started_at(status: Json | None) -> str | None:
+    state = dig(status, "state", "running") or dig(status, "state", "terminated")
+    started: str | None = dig(state or dig(status, "lastState", "terminated"), "startedAt")
+    return started
+
+
+def exit_code(status: Json) -> int | None:
+    code: int | None = dig(status, "state", "terminated", "exitCode")
+    return code
+
+
+def simulate(container: Json, before: Json | None, pod: Json, view: View, *, runs_to_end: bool) -> Json:
+    """The container's status now, given the one last written."""
+    image = container["image"]
+    tag = image.partition("@")[0].rpartition("/")[2].partition(":")[2]
+    if tag == "missing":
+        return waiting(container, "ImagePullBackOff", f'Back-off pulling image "{image}"')
+    start = started_at(before) if dig(before, "image") == image else None
+    if start is None and (failure := environment_failure(container, pod, view)):
+        return waiting(container, "CreateContainerConfigError", failure)
+    start = start or view.timestamp
+    if tag == "crash":
+        return _crashed(container, pod, _exit(1, start, view))
+    if not view.has_passed(_delay(tag), since=start):
+        return _status(
+            container, {"running": {"startedAt": start}}, ready=runs_to_end and _is_main(container, pod)
+        )
+    if runs_to_end:
+        return _status(container, _exit(0, start, view), ready=not _is_main(container, pod))
+    return _status(container, {"running": {"startedAt": start}}, ready=True)
+
+
+def _is_main(container: Json, pod: Json) -> bool:
+    return container in pod["spec"]["containers"]
+
+
+def _delay(tag: str) -> int:
+    slow = re.fullmatch(r"slow(?:-(\d{1,6}))?", tag)
+    return int(slow[1] or SLOW_SECONDS) if slow else 0
+
+
+def _crashed(container: Json, pod: Json, ending: Json) -> Json:
+    if pod["spec"]["restartPolicy"] != "Always":
+        return _status(container, ending)
+    message = f"back-off 10s restarting failed container={container['name']} pod={pod['metadata']['name']}"
+    return waiting(container, "CrashLoopBackOff", message) | {"lastState": ending, "restartCount": 1}
+
+
+def _exit(code: int, start: str, view: View) -> Json:
+    reason = "Error" if code else "Completed"
+    return {
+        "terminated": {"exitCode": code, "reason": reason, "startedAt": start, "finishedAt": view.timestamp}
+    }
+
+
+def _status(container: Json, state: Json, *, ready: bool = False) -> Json:
+    return {
+        "name": container["name"],
+        "image": container["image"],
+        "imageID": "",
+        "state": state,
+        "ready": ready,
+        "started": "running" in state,
+        "restartCount": 0,
+    }
