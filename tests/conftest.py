@@ -1,0 +1,97 @@
+"""Fixtures for every test, and an environment in which no test can reach the user's own things."""
+
+import os
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from gitsync.sandbox.sandbox import Sandbox
+from gitsync.tools.install import ensure_program
+from gitsync.tools.locations import tools_dir
+from tests.support.cluster import Cluster
+from tests.support.repo import Repo
+
+# Tests that need another program (helm3, gitea, flux) call ensure_program themselves.
+PROGRAMS_ON_PATH = ("kustomize", "helm", "sops", "age", "age-keygen", "kubectl")
+
+GIT_CONFIG = """\
+[user]
+name = gitsync tests
+email = tests@example.com
+[init]
+defaultBranch = main
+"""
+
+settings.register_profile(
+    "repeatable", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("repeatable")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated_environment(tmp_path_factory):
+    home = tmp_path_factory.mktemp("environment")
+    (home / "gitconfig").write_text(GIT_CONFIG)
+    (home / "bin").mkdir()
+    for name in PROGRAMS_ON_PATH:
+        (home / "bin" / name).symlink_to(ensure_program(name))
+    variables = {
+        "PATH": os.pathsep.join([str(home / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]]),
+        "GITSYNC_TOOLS_DIR": tools_dir(),  # still found when a test changes HOME
+        "GITSYNC_CACHE_DIR": home / "cache",
+        "KUBECONFIG": home / "no-such-kubeconfig",
+        "GIT_CONFIG_GLOBAL": home / "gitconfig",
+        "GIT_CONFIG_NOSYSTEM": "1",
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in variables.items():
+            patch.setenv(name, str(value))
+        for name in (
+            "KUBERNETES_SERVICE_HOST",
+            "GIT_DIR",
+            "GIT_WORK_TREE",
+            "GIT_INDEX_FILE",
+            "SSH_AUTH_SOCK",
+        ):
+            patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    if not os.environ.get("GITSYNC_CORPUS"):
+        pytest.skip("GITSYNC_CORPUS is not set")
+    return Path(os.environ["GITSYNC_CORPUS"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def sandbox():
+    with Sandbox(audit=True) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def cluster(sandbox):
+    """Shared by the tests of one worker: keep to your own namespace, or use fresh_cluster."""
+    with closing(Cluster(sandbox)) as helper:
+        yield helper
+
+
+@pytest.fixture
+def fresh_cluster():
+    with Sandbox(audit=True) as running, closing(Cluster(running)) as helper:
+        yield helper
+
+
+@pytest.fixture
+def namespace(cluster):
+    """Left in place afterwards: deleting a namespace costs a request for every kind."""
+    return cluster.new_namespace()
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return Repo(tmp_path / "repo")

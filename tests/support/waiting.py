@@ -1,0 +1,34 @@
+"""Waiting for a condition, so that no test sleeps for a fixed time."""
+
+import inspect
+
+from tenacity import AsyncRetrying, Retrying, retry_if_result, stop_after_delay, wait_exponential
+
+
+def _policy(condition, timeout):
+    def give_up(state):
+        code = getattr(condition, "__code__", None)
+        what = inspect.getsource(code).strip() if code and code.co_filename.endswith(".py") else condition
+        raise AssertionError(f"Still {state.outcome.result()!r} after {timeout}s: {what}")
+
+    return {
+        "retry": retry_if_result(lambda value: not value),
+        "stop": stop_after_delay(timeout),
+        "wait": wait_exponential(multiplier=0.02, exp_base=1.5, max=0.2),
+        "retry_error_callback": give_up,
+    }
+
+
+def eventually(condition, timeout=30):
+    """The first truthy value of condition(). What it raises is not swallowed."""
+    return Retrying(**_policy(condition, timeout))(condition)
+
+
+async def async_eventually(condition, timeout=30):
+    """Leaves the event loop free between tries. condition() may return an awaitable."""
+
+    async def evaluate():
+        value = condition()
+        return await value if inspect.isawaitable(value) else value
+
+    return await AsyncRetrying(**_policy(condition, timeout))(evaluate)
