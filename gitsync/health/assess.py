@@ -46,13 +46,11 @@ def _by_kind(body: Json, hints: KindHints | None, lazy_storage: bool | None) -> 
     if (group, kind) == builtin.CLAIM:
         return builtin.claim(body, lazy_storage)
     if check := builtin.CHECKS.get((group, kind)):
-        # These two do not stamp their status on every change of spec, and hold up no pod.
-        unstamped = kind in ("HorizontalPodAutoscaler", "Service")
-        return (None if unstamped else lagging(body)) or check(body)
+        return lagging(body) or check(body)
     if group in builtin.GROUPS:
         return healthy()
     # Before the generation: a suspended object's controller may never look at it again.
     for switch in ("suspend", "suspended", "paused"):
         if dig(body, "spec", switch) is True:
             return suspended(f"Its controller is told to leave it alone (spec.{switch})")
-    return lagging(body) or by_operator(body) or by_convention(body, hints)
+    return lagging(body) or by_operator(body, hints) or by_convention(body, hints)

@@ -87,7 +87,7 @@ def _autoscaler(body: Json) -> Verdict:
             return healthy(because("Has no metrics yet, so it does not scale", active.message))
         return degraded(because("Cannot work out how many pods to run", active.detail))
     # The controller may take a whole period to look at a new one, and the pods do not depend on it.
-    return healthy("" if found else "Has no metrics yet, so it does not scale")
+    return healthy("" if found else "Has not measured its pods yet")
 
 
 def _annotated_conditions(body: Json) -> dict[str, Condition]:
@@ -105,7 +105,7 @@ def _annotated_conditions(body: Json) -> dict[str, Condition]:
 
 def _disruption_budget(body: Json) -> Verdict:
     status = mapping(body, "status")
-    if not status:
+    if not (count(status, "observedGeneration") or conditions(status)):
         return progressing("Waiting for Kubernetes to count its pods")
     allowed = conditions(status).get("DisruptionAllowed")
     if allowed and allowed.reason == "SyncFailed":

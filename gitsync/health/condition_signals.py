@@ -17,7 +17,7 @@ _ADVICE = frozenset({"warning", "warnings", "deprecated", "upgradeable", "upgrad
 
 def condition_signals(found: dict[str, Condition], generation: int, runs_once: bool) -> Iterator[Signal]:
     ready = "Ready" in found and found["Ready"].true
-    for condition in found.values():
+    for condition in sorted(found.values(), key=lambda each: each.type != "Ready"):
         signal = _read(condition, ready, runs_once)
         left_over = condition.generation is not None and condition.generation < generation
         if signal and not left_over:
@@ -38,14 +38,17 @@ def _read(condition: Condition, ready: bool, runs_once: bool) -> Signal | None:
         return _fault(condition, runs_once)
     if tone is Tone.PAUSED:
         return Signal(tone, Weight.WHOLE, str(condition)) if condition.true and len(said) <= 2 else None
-    if is_negated(name) and tone is Tone.BUSY:
-        return (
-            _unmet(condition, Weight.WHOLE if name == "NotReady" else Weight.PART) if condition.true else None
-        )
-    if is_activity(said[-1]) or (is_activity(said[0]) and said[-1] not in vocabulary.GOOD):
-        return _activity(condition, ready)
-    if name == "Running" and runs_once:
-        return Signal(Tone.BUSY, Weight.PART, str(condition)) if condition.true else None
+    if tone is Tone.BUSY and (is_negated(name) or said[0] == "partially"):
+        weight = Weight.WHOLE if said[1:] == ("ready",) and not ready else Weight.PART
+        return _unmet(condition, weight) if condition.true else None
+    if said[-1] in vocabulary.CHANGES or (said[0] in vocabulary.CHANGES and tone is Tone.BUSY):
+        return _change(condition, said, ready)
+    if is_activity(said[-1]):
+        return None
+    if name == "Running" and condition.true:
+        # Some operators mean by it that they themselves are at work.
+        at_work = runs_once or (condition.reason == "Running" and tone_of(condition.message) is Tone.BUSY)
+        return Signal(Tone.BUSY if at_work else Tone.GOOD, Weight.PART, str(condition))
     return _goal(condition, name, ready, runs_once)
 
 
@@ -56,16 +59,23 @@ def _fault(condition: Condition, runs_once: bool) -> Signal | None:
     return Signal(Tone.GOOD, Weight.HINT, str(condition)) if condition.false else None
 
 
-def _activity(condition: Condition, ready: bool) -> Signal | None:
+def _change(condition: Condition, said: tuple[str, ...], ready: bool) -> Signal | None:
+    """A condition that is true while the operator works."""
     reason = tone_of(condition.reason)
     if not condition.true:
-        stuck = condition.type == "Progressing" and reason is Tone.BAD
-        return Signal(Tone.BAD, Weight.WHOLE, str(condition)) if stuck else None
+        if condition.type != "Progressing":
+            return None
+        if reason is Tone.BAD:
+            return Signal(Tone.BAD, Weight.WHOLE, str(condition))
+        unsure = condition.status == "Unknown" and not ready
+        return Signal(Tone.BUSY, Weight.WHOLE, str(condition)) if unsure else None
     # Like a Deployment, many operators leave Progressing true once they have finished.
     if reason is Tone.GOOD and words(condition.reason)[-1] not in ("created", "updated", "started"):
         return Signal(Tone.GOOD, Weight.PART, str(condition))
-    about_whole = len(words(condition.type)) == 1 or "progress" in condition.type.lower()
-    return Signal(Tone.BUSY, Weight.WHOLE if about_whole else Weight.PART, str(condition))
+    if said[-1] in vocabulary.GOOD:
+        return Signal(Tone.GOOD, Weight.PART, str(condition))
+    aside = ready and len(said) > 1 and not {"pending", "waiting", "backup"}.isdisjoint(said)
+    return Signal(Tone.BUSY, Weight.PART if aside else Weight.WHOLE, str(condition))
 
 
 def _goal(condition: Condition, name: str, ready: bool, runs_once: bool) -> Signal | None:
@@ -76,11 +86,6 @@ def _goal(condition: Condition, name: str, ready: bool, runs_once: bool) -> Sign
     if condition.true:
         if name in _ENDINGS and reason is Tone.BAD:
             return Signal(Tone.BAD, Weight.WHOLE, str(condition), runs_once)
-        if name == "Running" and condition.reason == "Running":
-            # An Ansible operator in the middle of its playbook.
-            return Signal(
-                Tone.BUSY if "econcil" in condition.message else Tone.GOOD, Weight.PART, str(condition)
-            )
         weight = Weight.WHOLE if whole else Weight.PART if known else Weight.HINT
         return Signal(Tone.GOOD, weight, str(condition))
     if not condition.status:
@@ -91,7 +96,7 @@ def _goal(condition: Condition, name: str, ready: bool, runs_once: bool) -> Sign
         return _unmet(condition, Weight.WHOLE)
     if not vocabulary.UNUSED.isdisjoint(words(condition.reason)) or "enabled" in words(name):
         return None
-    if reason is Tone.BAD and known:
+    if (reason is Tone.BAD and known) or words(name)[-1] in ("ready", "healthy"):
         return _unmet(condition, Weight.PART if ready else Weight.WHOLE)
     return _unmet(condition, Weight.PART if known or reason is Tone.BAD else Weight.HINT)
 

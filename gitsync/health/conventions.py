@@ -6,7 +6,7 @@ from gitsync.health import vocabulary
 from gitsync.health.condition_signals import condition_signals
 from gitsync.health.field_signals import count_signals, field_signals
 from gitsync.health.generations import attachments
-from gitsync.health.reading import conditions, count, entries, healthy, mapping, progressing, text
+from gitsync.health.reading import conditions, count, entries, healthy, mapping, number, progressing, text
 from gitsync.health.schema import KindHints
 from gitsync.health.signals import Signal, Weight
 from gitsync.health.vocabulary import Tone, words
@@ -41,12 +41,18 @@ def _signals(body: Json) -> Iterator[Signal]:
     status = mapping(body, "status")
     generation = count(body, "metadata", "generation")
     runs_once = vocabulary.runs_once(text(body, "kind"))
-    yield from condition_signals(conditions(status), generation, runs_once)
+    spec, found = mapping(body, "spec"), conditions(status)
+    if number(spec, "replicas") == 0 and found.pop("Available", None):
+        yield Signal(Tone.GOOD, Weight.PART, "Scaled to zero")
+    if "forProvider" in spec and "Ready" not in found and "Synced" in found and found["Synced"].true:
+        # Crossplane's providers say Synced as soon as the cloud has taken the request.
+        yield Signal(Tone.BUSY, Weight.WHOLE, "Synced, but not yet reported as Ready")
+    yield from condition_signals(found, generation, runs_once)
     yield from field_signals(status, "status", Weight.WHOLE, runs_once)
-    yield from count_signals(status, "status", mapping(body, "spec"), Weight.WHOLE)
+    yield from count_signals(status, "status", spec, Weight.WHOLE)
     for attachment in attachments(body):
-        if attachment.get("conditions") == []:
-            yield Signal(Tone.BUSY, Weight.PART, NOT_SEEN.message)
+        if "conditions" in attachment and not conditions(attachment):
+            yield Signal(Tone.BUSY, Weight.WHOLE, NOT_SEEN.message)
         yield from condition_signals(conditions(attachment), generation, runs_once)
     for path, part in _parts(status, "status", MAX_DEPTH):
         # As in status.health.status and status.sync.status.

@@ -21,7 +21,10 @@ _USUAL_NAMES = ("self", "apiVersion", "kind", "metadata", "spec", "status", "dat
 _GROWING_STEP = re.compile(r"\+|\.\s*(?:map|replace|join|format)\s*\(")
 _UNDECLARED = re.compile(r"undeclared reference to '([a-z]\w*)")
 _COMPILE_ERROR = re.compile(r"<input>:(\d+):(\d+): (.*)")
-_MISSING = re.compile(r'Key not found in map : "?([^"]*)|No value with name "([^"]*)|(Index error)')
+_NO_CONTAINER = " (in container '')"
+_MISSING = re.compile(
+    r'Key not found in map : "?([^"]*)|No value with name "([^"]*)|Index error|SELECT to non-message'
+)
 
 
 class MissingField(Exception):
@@ -53,7 +56,7 @@ class Program:
             raise ValueError(f"gives a value of type {result.type().name().lower()}, not true or false")
         cause = str(result.value())
         if missing := _MISSING.search(cause):
-            raise MissingField(missing[1] or missing[2] or "a list item")
+            raise MissingField(missing[1] or missing[2] or "a value that it reads")
         raise ValueError(f"cannot be evaluated: {quote(cause.partition(': ')[2] or cause)}")
 
 
@@ -87,9 +90,6 @@ def _other_field(error: str, names: tuple[str, ...]) -> str:
     if meant := difflib.get_close_matches(name, _USUAL_NAMES, n=1, cutoff=0.75):
         raise ValueError(f"reads {name}; write {meant[0]}, or self.{name} if the object has such a field")
     return name
-
-
-_NO_CONTAINER = " (in container '')"
 
 
 @lru_cache(maxsize=32)

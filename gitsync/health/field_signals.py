@@ -9,7 +9,7 @@ from gitsync.health.signals import Signal, Weight
 from gitsync.health.vocabulary import Tone, tone_of, words
 from gitsync.model.objects import Json
 
-_PHASE_NAMES = frozenset({"phase", "state", "status", "health"})
+_PHASE_NAMES = frozenset({"phase", "state", "status", "health", "compliant"})
 _FLAGS = frozenset({"ready", "readyToUse", "healthy", "available", "synced", "succeeded", "valid"})
 _ERRORS = frozenset(
     {"error", "errors", "errorMessage", "failureMessage", "failureReason", "validationErrors"}
@@ -18,7 +18,8 @@ _PAST = frozenset({"last", "previous", "desired", "target"})
 
 _REACHED = frozenset({"ready", "available", "updated", "healthy"})
 _WANTED = frozenset({"desired", "expected", "total"})
-_FILLERS = frozenset({"number", "num", "count", "scheduled"})
+_FILLERS = frozenset({"number", "num", "count", "scheduled", "current"})
+_THINGS = frozenset({"replicas", "nodes", "members", "instances", "pods", "machines", "shards"})
 _FRACTION = re.compile(r"(\d{1,9})/(\d{1,9})")
 
 
@@ -50,7 +51,7 @@ def _phase(holder: Json, name: str, value: str, weight: Weight, runs_once: bool)
     message = because(f"{name} is {value}", text(holder, "message") or text(holder, "reason"))
     if tone is None:
         unknown = f"{message}. If that means ready, say so with the annotation gitsync.dev/ready-when"
-        return Signal(Tone.BUSY, Weight.HINT, unknown) if weight is Weight.WHOLE else None
+        return Signal(Tone.BUSY, Weight.HINT, unknown) if weight > Weight.HINT else None
     if runs_once and value.lower() in ("running", "active", "started", "created", "accepted"):
         tone = Tone.BUSY
     final = runs_once and weight is Weight.WHOLE and value.lower() in ("failed", "error", "aborted")
@@ -81,8 +82,11 @@ def count_signals(holder: Json, path: str, spec: Json, weight: Weight) -> Iterat
                 wanted[noun] = value
         elif not _REACHED.isdisjoint(said):
             reached.append((key, noun, value))
-        elif noun:
+        elif noun and noun[-1] in _THINGS:
             wanted.setdefault(noun, value)
+    if len(wanted) == 1:
+        # As in currentHealthy and expectedMachines.
+        wanted.setdefault((), *wanted.values())
     if (replicas := number(spec, "replicas")) is not None:
         wanted[("replicas",)] = replicas
     for key, noun, value in reached:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gitsync.health.reading import Condition, conditions, entries, mapping, number, progressing
+from gitsync.health.reading import Condition, conditions, entries, mapping, number, progressing, type_of
 from gitsync.model.objects import Json
 from gitsync.model.status import Verdict
 
@@ -23,6 +23,8 @@ def lagging(body: Json) -> Verdict | None:
 def _observed(body: Json) -> Iterator[int | None]:
     status = mapping(body, "status")
     yield number(status, "observedGeneration")
+    if type_of(body) == ("", "Pod"):
+        return  # the scheduler's condition is never stamped again
     for holder in (status, *attachments(body)):
         yield _stamp(conditions(holder))
 

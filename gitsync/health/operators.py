@@ -2,26 +2,33 @@
 
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
-from typing import Any
+from typing import NamedTuple
 
 from gitsync.health.conventions import NO_SIGNAL
 from gitsync.health.expressions import MissingField, compile_expression
 from gitsync.health.reading import because, mapping, type_of
 from gitsync.health.rules import own_words
+from gitsync.health.schema import KindHints
 from gitsync.model.objects import Json
 from gitsync.model.status import Health, Verdict
 
 
-def by_operator(body: Json) -> Verdict | None:
+class _Known(NamedTuple):
+    silent: bool
+    usually_silent: bool
+    rules: list[Json]
+
+
+def by_operator(body: Json, hints: KindHints | None) -> Verdict | None:
     """None leaves the object to the conventions."""
-    silent, steps = _known(*type_of(body))
-    if silent and not any(mapping(body, "status").values()):
+    known = _known("/".join(type_of(body)))
+    if (known.silent or (known.usually_silent and hints is None)) and not any(
+        mapping(body, "status").values()
+    ):
         return NO_SIGNAL
-    for step in steps:
-        if _applies(step["when"], body):
-            return Verdict(
-                Health(step["health"]), because(step["say"], own_words(body)), step.get("final", False)
-            )
+    for rule in known.rules:
+        if _applies(rule["when"], body):
+            return Verdict(Health(rule["health"]), because(rule["say"], own_words(body)))
     return None
 
 
@@ -34,19 +41,20 @@ def _applies(source: str, body: Json) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _known(group: str, kind: str) -> tuple[bool, list[Json]]:
-    data, name = catalogue(), f"{group}/{kind}"
-    silent = any(fnmatchcase(name, pattern) for pattern in data["silent"])
-    return silent, data["rules"].get(name, [])
+def _known(name: str) -> _Known:
+    def among(patterns: list[str]) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+    data = catalogue()
+    rules = [rule for rule in data["rules"] if among(rule["kinds"])]
+    return _Known(among(data["silent"]), among(data["usuallySilent"]), rules)
 
 
 @cache
-def catalogue() -> dict[str, Any]:
+def catalogue() -> Json:
     from importlib.resources import files
 
     import yaml
 
-    data: dict[str, Any] = yaml.load(
-        files(__package__).joinpath("operators.yaml").read_bytes(), yaml.CSafeLoader
-    )
+    data: Json = yaml.load(files("gitsync.health").joinpath("operators.yaml").read_bytes(), yaml.CSafeLoader)
     return data

@@ -8,7 +8,7 @@ from gitsync.model.redact import redact
 from gitsync.model.status import Health, Verdict
 
 MAX_QUOTE = 300
-MAX_MESSAGE = 600
+MAX_MESSAGE = 750
 MAX_NAMES = 5
 
 

@@ -21,22 +21,28 @@ def _set(words: str) -> frozenset[str]:
 BAD = _set("""
     abort aborted backoff bad blocked broken canceled cancelled conflict conflicted conflicting corrupted
     crash crashed crashing critical dead declined degraded denied disconnected down err error errored errors
-    exceeded expired fail failed failing fails failure failures fatal faulted forbidden inaccessible
+    exceeded expired fail failed failing fails failure failures fallback fatal faulted forbidden inaccessible
     incompatible invalid irreconcilable lost misconfigured missing offline orphan orphaned problem red
-    refused rejected stalled stuck timedout timeout unable unauthorized unavailable unhealthy unreachable
+    refused rejected stalled stuck terminal timedout timeout unable unauthorized unavailable unhealthy unreachable
     unrecoverable unschedulable unsuccessful unsupported warning
 """)
 BUSY = _set("""
     awaiting inprogress incomplete init new outdated partial partially pending progress queued requested
-    restart stale unknown unready unsynced wait yellow
+    restart stale submitted unknown unready unsynced wait yellow
 """)
 GOOD = _set("""
     accepted active admitted applied approved attached available bound complete completed compliant
     configured connected created current deployed done enabled established exists finished green healthy idle
-    initialized installed issued live normal ok online operational passed programmed promoted provisioned
+    initialized installed issued latest live normal ok online operational passed programmed promoted provisioned
     published ready reconciled registered resolved running serving stable started succeed succeeded success
     successful successfully sync synced synchronised synchronized true up updated uptodate valid validated
     verified working
+""")
+# Work that ends. Other words in -ing may name a lasting duty, such as archiving or replicating.
+CHANGES = _set("""
+    applying bootstrapping building configuring creating deleting deploying initializing installing issuing
+    migrating pending processing progress progressing provisioning reconciling resizing restarting restoring
+    rolling scaling starting stopping syncing terminating updating upgrading waiting
 """)
 PAUSED = _set("hibernated hibernating paused stopped suspended")
 # A part that is switched off is not a part that is broken.
@@ -91,4 +97,4 @@ def runs_once(kind: str) -> bool:
     """For these kinds `Running` is not the goal, and a failure is the end."""
     said = words(kind)
     endings = ("job", "run", "workflow", "backup", "restore", "experiment", "migration", "build", "promotion")
-    return bool(said) and said[-1] in endings and {"cron", "scheduled", "scaled"}.isdisjoint(said)
+    return bool(said) and said[-1] in endings and {"cron", "scheduled", "scaled", "session"}.isdisjoint(said)

@@ -5,6 +5,7 @@ from gitsync.health.reading import (
     conditions,
     count,
     degraded,
+    entries,
     healthy,
     mapping,
     number,
@@ -32,14 +33,25 @@ def deployment(body: Json) -> Verdict:
     progress = conditions(status).get("Progressing")
     refusal = _refusal(status)
     if progress and progress.reason == "ProgressDeadlineExceeded":
-        # The status that first acknowledges a fix can still carry the last rollout's condition.
-        # It counts no pod of the new template yet, which a rollout that ran out of time does.
+        if _deadline_predates_spec(body):
+            return progressing(f"{refusal or waiting}. The rollout before this change ran out of time")
         cause = refusal or f"{waiting}. Check why its new pods do not become ready"
-        message = f"The rollout ran out of time (ProgressDeadlineExceeded). {cause}"
-        return degraded(message, final=updated > 0)
+        return degraded(f"The rollout ran out of time (ProgressDeadlineExceeded). {cause}", final=True)
     if progress and progress.reason == "ReplicaSetCreateError":
         return degraded(because("Its pods cannot be created", progress.message))
     return degraded(refusal) if refusal else progressing(waiting)
+
+
+def _deadline_predates_spec(body: Json) -> bool:
+    """After a revert the controller acknowledges the new generation but keeps the old failure for a while.
+
+    The counts can be the same as in a real failure. Only the times tell the two apart.
+    """
+    progress = (each for each in entries(body, "status", "conditions") if each.get("type") == "Progressing")
+    exceeded = max((text(each, "lastUpdateTime") for each in progress), default="")
+    writes = entries(body, "metadata", "managedFields")
+    changes = (each for each in writes if not each.get("subresource") and mapping(each, "fieldsV1", "f:spec"))
+    return bool(exceeded) and any(text(change, "time") >= exceeded for change in changes)
 
 
 def stateful_set(body: Json) -> Verdict:
@@ -111,6 +123,9 @@ def cron_job(body: Json) -> Verdict:
     """Its runs belong to the schedule, not to a commit, so none of them holds up a sync."""
     if dig(body, "spec", "suspend") is True:
         return suspended("The schedule is suspended (spec.suspend)")
+    status = mapping(body, "status")
+    if not status.get("active") and text(status, "lastScheduleTime") > text(status, "lastSuccessfulTime"):
+        return healthy("Scheduled, but its last run did not succeed")
     return healthy("Scheduled")
 
 
