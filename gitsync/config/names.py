@@ -4,6 +4,8 @@ import posixpath
 import re
 
 DIR = "{dir}"
+# Where an installation mounts its Secret.
+SECRETS_DIR = "/etc/gitsync/secrets"
 LABEL_RULE = "use at most 63 lower-case letters, digits and hyphens, with no hyphen at either end"
 
 _LABEL = re.compile(r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?")
@@ -12,6 +14,10 @@ _ADDRESS = re.compile(r"(?:\[(?P<ipv6>[0-9A-Fa-f:.]+)\]|(?P<host>[A-Za-z0-9._-]*
 
 def is_dns_label(text: str) -> bool:
     return bool(_LABEL.fullmatch(text))
+
+
+def as_dns_label(text: str) -> str:
+    return re.sub(r"[^-a-z0-9]+", "-", text.lower())[:63].strip("-")
 
 
 def is_remote(repo: str) -> bool:

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from functools import cache, cached_property
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from urllib.parse import unquote
 
 import yaml
@@ -25,7 +25,7 @@ from gitsync.model.redact import protect
 _FILES = {(Auth, "knownHosts"), (Auth, "caFile"), (SignedBy, "gpgKeyFiles"), (ClusterRef, "kubeconfig")}
 _USER_AND_PASSWORD = re.compile(r"[a-z+]+://([^/:]*)(?::([^/]*))?@", re.IGNORECASE)
 # A token may stand in the user's place. A shorter name is an account's, and also appears in manifests.
-_MIN_TOKEN_LENGTH = 20
+MIN_TOKEN_LENGTH = 20
 _SECRET_FORM = "a secret does not belong in this file; write {env: NAME} or {file: PATH} and keep it there"
 # What other tools call our settings.
 _SYNONYMS = {
@@ -86,6 +86,8 @@ class Reader:
             return self._secret(value, at)
         if wanted is str:
             return self._text(value, at)
+        if container is Literal:  # version: "1"
+            return next((choice for choice in get_args(wanted) if str(choice) == value), value)
         if wanted in (int, float) and isinstance(value, bool):
             return self._refuse(at, "true or false makes no sense here; give a number")
         if is_section and isinstance(value, dict):
@@ -105,7 +107,7 @@ class Reader:
             return typed if isinstance(typed, str) else value
         if isinstance(value, str) and (match := _USER_AND_PASSWORD.match(value)):
             user, password = match[1], match[2] or ""
-            for secret in (password, user if len(user) >= _MIN_TOKEN_LENGTH else ""):
+            for secret in (password, user if len(user) >= MIN_TOKEN_LENGTH else ""):
                 protect(secret)
                 protect(unquote(secret))
         return value

@@ -30,7 +30,7 @@ def is_open(windows: Sequence[Window], now: datetime) -> bool:
 
 def next_change(windows: Sequence[Window], now: datetime) -> datetime | None:
     """When `is_open` next gives the other answer, in UTC; None if no change is in sight."""
-    if not windows:
+    if not windows or any(map(_closes_for_good, windows)):
         return None
     moment, was_open = now.astimezone(UTC), is_open(windows, now)
     for _ in range(MAX_EDGES):
@@ -43,6 +43,10 @@ def next_change(windows: Sequence[Window], now: datetime) -> datetime | None:
 def check_schedule(schedule: str) -> None:
     """Raises ValueError unless this is a cron schedule that comes round."""
     _triggers(schedule, UTC)
+
+
+def _closes_for_good(window: Window) -> bool:
+    return window.kind == "deny" and window.schedule == "* * * * *" and window.duration >= 60
 
 
 def _covers(window: Window, moment: datetime) -> bool:

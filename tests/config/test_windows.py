@@ -61,6 +61,7 @@ def test_what_never_changes():
     assert is_open([], now)
     assert next_change([], now) is None
     assert next_change([window("* * * * *", "24h", "deny")], now) is None
+    assert next_change([window("0 0 * * *", "24h")], now) is None
 
 
 @pytest.mark.parametrize("start", ["2026-03-28T22:00", "2026-10-24T22:00", "2026-06-01T22:00"])
