@@ -1,0 +1,106 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from gitsync.model.durations import parse_duration
+
+
+def seconds(text: str) -> float:
+    try:
+        length = parse_duration(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+    if not 0 < length <= parse_duration("3650d"):
+        raise typer.BadParameter(f"{text!r} is out of range; give more than nothing and at most 3650d")
+    return length
+
+
+def _app_names(context: typer.Context, incomplete: str) -> list[str]:
+    from gitsync.cli.completion import app_names
+
+    return [name for name in app_names(context.params) if name.startswith(incomplete)]
+
+
+AppName = Annotated[str, typer.Argument(metavar="APP", help="The app's name.", autocompletion=_app_names)]
+OptionalAppName = Annotated[
+    str | None, typer.Argument(metavar="APP", help="Show this app in depth.", autocompletion=_app_names)
+]
+TextOrJson = Annotated[Literal["text", "json"], typer.Option("--output", "-o", help="The output's format.")]
+
+Kubeconfig = Annotated[
+    str | None,
+    typer.Option("--kubeconfig", metavar="FILE", help="As for kubectl; by default $KUBECONFIG."),
+]
+Context = Annotated[str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig's context.")]
+StateNamespace = Annotated[
+    str | None, typer.Option("--state-namespace", metavar="NAME", help="Where gitsync keeps its state.")
+]
+Config = Annotated[Path, typer.Option("--config", "-c", metavar="FILE", help="The configuration.")]
+
+# Where to look for recorded apps.
+LookIn = Annotated[
+    str | None,
+    typer.Option(
+        "--namespace",
+        "-n",
+        metavar="NAME",
+        help="Only apps that are recorded in, or sync to, this namespace.",
+    ),
+]
+StateConfig = Annotated[
+    Path | None,
+    typer.Option("--config", "-c", metavar="FILE", help="Look in this configuration's stateNamespace."),
+]
+
+# What to sync, compare or render.
+AppNames = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="APP", help="Apps of the configuration; by default all.", autocompletion=_app_names
+    ),
+]
+TargetConfig = Annotated[
+    Path | None, typer.Option("--config", "-c", metavar="FILE", help="The configuration that has the apps.")
+]
+Source = Annotated[
+    str | None,
+    typer.Option(
+        "--from", metavar="SOURCE", help="In place of -c: a Git URL, a directory, a file, or - for stdin."
+    ),
+]
+Ref = Annotated[str | None, typer.Option("--ref", metavar="REF", help="A branch, tag or commit.")]
+SourcePath = Annotated[
+    str | None, typer.Option("--path", metavar="PATH", help="With --from: the directory in the source.")
+]
+Name = Annotated[
+    str | None,
+    typer.Option(
+        "--name", metavar="APP", help="With --from: the app's name; by default the path's or source's end."
+    ),
+]
+Namespace = Annotated[
+    str | None, typer.Option("--namespace", "-n", metavar="NAME", help="For objects that name no namespace.")
+]
+Values = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--values", metavar="FILE", help="With --from: a chart's values file, relative to it. Repeatable."
+    ),
+]
+CreateNamespace = Annotated[
+    bool, typer.Option("--create-namespace", help="Create the app's namespace if it is missing.")
+]
+Prune = Annotated[
+    Literal["guarded", "always", "never"] | None,
+    typer.Option("--prune", help="What happens to objects that the source drops; by default guarded."),
+]
+Recreate = Annotated[bool, typer.Option("--recreate", help="Replace objects whose immutable fields change.")]
+Adopt = Annotated[
+    bool, typer.Option("--adopt", help="Take over from another tool, or from another source of this app.")
+]
+TrustRef = Annotated[
+    bool, typer.Option("--trust-ref", help="Let --ref run the app's renderer and decrypt its secrets.")
+]
