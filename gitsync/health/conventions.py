@@ -34,6 +34,9 @@ def by_convention(body: Json, hints: KindHints | None) -> Verdict:
     if not signals:
         return _without_signal(body, hints)
     decisive = max(signals, key=lambda signal: (signal.weight, signal.tone, signal.final))
+    faint = decisive.tone is Tone.GOOD and decisive.weight is Weight.HINT
+    if faint and hints and hints.declares_conditions and not conditions(mapping(body, "status")):
+        return NOT_SEEN
     return Verdict(_HEALTH[decisive.tone], decisive.message, decisive.final)
 
 
@@ -42,7 +45,8 @@ def _signals(body: Json) -> Iterator[Signal]:
     generation = count(body, "metadata", "generation")
     runs_once = vocabulary.runs_once(text(body, "kind"))
     spec, found = mapping(body, "spec"), conditions(status)
-    if number(spec, "replicas") == 0 and found.pop("Available", None):
+    if number(spec, "replicas") == 0 and "Available" in found:
+        del found["Available"]
         yield Signal(Tone.GOOD, Weight.PART, "Scaled to zero")
     if "forProvider" in spec and "Ready" not in found and "Synced" in found and found["Synced"].true:
         # Crossplane's providers say Synced as soon as the cloud has taken the request.

@@ -104,4 +104,4 @@ def _compare(name: str, reached: int, wanted: int, weight: Weight) -> Signal:
     if reached < wanted:
         return Signal(Tone.BUSY, weight, message)
     # Enough pods do not prove that all is well, so they never outweigh a part that says otherwise.
-    return Signal(Tone.GOOD, min(weight, Weight.PART), message)
+    return Signal(Tone.GOOD, min(weight, Weight.PART if wanted else Weight.HINT), message)

@@ -21,10 +21,10 @@ def _set(words: str) -> frozenset[str]:
 BAD = _set("""
     abort aborted backoff bad blocked broken canceled cancelled conflict conflicted conflicting corrupted
     crash crashed crashing critical dead declined degraded denied disconnected down err error errored errors
-    exceeded expired fail failed failing fails failure failures fallback fatal faulted forbidden inaccessible
-    incompatible invalid irreconcilable lost misconfigured missing offline orphan orphaned problem red
-    refused rejected stalled stuck terminal timedout timeout unable unauthorized unavailable unhealthy unreachable
-    unrecoverable unschedulable unsuccessful unsupported warning
+    exceeded expired fail failed failing fails failure failures fallback fatal faulted forbidden
+    inaccessible incompatible invalid irreconcilable lost misconfigured missing offline orphan orphaned
+    problem red refused rejected stalled stuck terminal timedout timeout unable unauthorized unavailable
+    unhealthy unreachable unrecoverable unschedulable unsuccessful unsupported warning
 """)
 BUSY = _set("""
     awaiting inprogress incomplete init new outdated partial partially pending progress queued requested
@@ -32,11 +32,11 @@ BUSY = _set("""
 """)
 GOOD = _set("""
     accepted active admitted applied approved attached available bound complete completed compliant
-    configured connected created current deployed done enabled established exists finished green healthy idle
-    initialized installed issued latest live normal ok online operational passed programmed promoted provisioned
-    published ready reconciled registered resolved running serving stable started succeed succeeded success
-    successful successfully sync synced synchronised synchronized true up updated uptodate valid validated
-    verified working
+    configured connected created current deployed done enabled established exists finished green healthy
+    idle initialized installed issued latest live normal ok online operational passed programmed promoted
+    provisioned published ready reconciled registered resolved running serving stable started succeed
+    succeeded success successful successfully sync synced synchronised synchronized true up updated uptodate
+    valid validated verified working
 """)
 # Work that ends. Other words in -ing may name a lasting duty, such as archiving or replicating.
 CHANGES = _set("""

@@ -1,0 +1,63 @@
+"""The statuses that Kubernetes' own controllers write, every one of them as a watch delivers it."""
+
+import json
+
+from gitsync.health.assess import assess
+from gitsync.health.pods import pod_trouble
+from tests.support.waiting import eventually
+
+
+def deployment(namespace, tag, **spec):
+    labels = {"app": "web"}
+    template = {
+        "metadata": {"labels": labels},
+        "spec": {"containers": [{"name": "app", "image": f"web:{tag}"}]},
+    }
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": "web", "namespace": namespace},
+        "spec": {"replicas": 1, "selector": {"matchLabels": labels}, "template": template, **spec},
+    }
+
+
+def until(cluster, namespace, holds):
+    def look():
+        verdict = assess(cluster.get("Deployment", "web", namespace))
+        return holds(verdict) and verdict
+
+    return eventually(look)
+
+
+def states_since(cluster, body):
+    params = {"watch": 1, "resourceVersion": body["metadata"]["resourceVersion"], "timeoutSeconds": 1}
+    path = cluster.path("Deployment", None, body["metadata"]["namespace"])
+    response = cluster.request("GET", path, params=params)
+    return [body, *(json.loads(line)["object"] for line in response.text.splitlines())]
+
+
+def test_a_bad_image_is_never_healthy_and_its_revert_never_fails(cluster, namespace):
+    cluster.apply(deployment(namespace, "1"))
+    until(cluster, namespace, lambda verdict: verdict.ready)
+
+    broken = cluster.apply(deployment(namespace, "missing", progressDeadlineSeconds=1))
+    assert "ProgressDeadlineExceeded" in until(cluster, namespace, lambda verdict: verdict.final).message
+    assert not any(assess(state).ready for state in states_since(cluster, broken))
+    (trouble,) = eventually(lambda: list(filter(None, map(pod_trouble, cluster.list("Pod", namespace)))))
+    assert "web:missing (ImagePullBackOff)" in trouble.message
+
+    reverted = cluster.apply(deployment(namespace, "1"))
+    until(cluster, namespace, lambda verdict: verdict.ready)
+    assert {assess(state).health for state in states_since(cluster, reverted)} == {"Progressing", "Healthy"}
+
+
+def test_a_full_quota_is_quoted(cluster, namespace):
+    metadata = {"name": "small", "namespace": namespace}
+    cluster.apply(
+        {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": {"hard": {"pods": 0}}}
+    )
+    eventually(lambda: cluster.get("ResourceQuota", "small", namespace)["status"].get("used"))
+    cluster.apply(deployment(namespace, "1"))
+    verdict = until(cluster, namespace, lambda verdict: verdict.health == "Degraded")
+    assert "exceeded quota: small" in verdict.message
+    assert not verdict.final
