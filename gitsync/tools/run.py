@@ -2,9 +2,8 @@
 
 import asyncio
 import os
-import resource
+import shutil
 import signal
-import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,6 +19,9 @@ MAX_STDERR = 64 * 2**10
 MAX_RUNNING = min(max(os.cpu_count() or 1, 4), 8)
 
 _STDOUT = 1
+# Limits data, because Go reserves far more address space than it uses. A shell sets the limit before the
+# program can fork, which Python cannot do safely from a process with threads.
+_WITH_MEMORY_LIMIT = ("/bin/sh", "-c", f'ulimit -d {MAX_MEMORY // 1024} 2>/dev/null; exec "$@"', "sh")
 _OUT_OF_MEMORY = ("out of memory", "cannot allocate memory", "MemoryError", "bad_alloc")
 _slots: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore] = WeakKeyDictionary()
 
@@ -31,7 +33,7 @@ class Completed:
     stderr: str  # its first MAX_STDERR bytes, not yet redacted
 
 
-class _Output(asyncio.SubprocessProtocol):
+class _Running(asyncio.SubprocessProtocol):
     def __init__(self, max_output: int) -> None:
         self.max_output = max_output
         self.stdout = bytearray()
@@ -39,6 +41,14 @@ class _Output(asyncio.SubprocessProtocol):
         self.overflowed = False
         self.finished = asyncio.Event()
         self.exited = asyncio.Event()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._group: int = transport.get_extra_info("subprocess").pid
+
+    def kill_group(self) -> None:
+        if not self.exited.is_set():  # afterwards its number may be someone else's
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._group, signal.SIGKILL)
 
     def pipe_data_received(self, fd: int, data: bytes | str) -> None:
         assert isinstance(data, bytes)
@@ -51,6 +61,7 @@ class _Output(asyncio.SubprocessProtocol):
             self.finished.set()
 
     def process_exited(self) -> None:
+        self.kill_group()  # what it left running would hold its pipes open
         self.exited.set()
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -71,42 +82,41 @@ async def run_program(
     Waiting for a turn does not count towards `timeout`.
     """
     name = Path(argv[0]).name
+    environment = {"PATH": MINIMAL_PATH, **(env or {})}
+    _check_executable(str(argv[0]), cwd, environment["PATH"])
     loop = asyncio.get_running_loop()
-    output = _Output(max_output)
+    running = _Running(max_output)
     async with _slots.setdefault(loop, asyncio.Semaphore(MAX_RUNNING)):
         try:
             process, _ = await loop.subprocess_exec(
-                lambda: output,
+                lambda: running,
+                *_WITH_MEMORY_LIMIT,
                 *map(str, argv),
                 cwd=cwd,
-                env={"PATH": MINIMAL_PATH, **(env or {})},
+                env=environment,
                 start_new_session=True,
             )
         except (OSError, ValueError) as error:
             raise ToolError(f"Cannot start {name}: {error}. Check its path and arguments.") from error
         try:
-            _limit_memory(process.get_pid())
             _feed(process, stdin)
-            await asyncio.wait_for(output.finished.wait(), timeout)
+            await asyncio.wait_for(running.finished.wait(), timeout)
         except TimeoutError:
             raise ToolError(
                 f"{name} was stopped after {format_duration(timeout)}. Run it by hand to see where it stalls."
             ) from None
         finally:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.get_pid(), signal.SIGKILL)
+            running.kill_group()
             try:
-                await output.exited.wait()
+                await running.exited.wait()
             finally:
                 process.close()
-    return _result(name, process.get_returncode() or 0, output)
+    return _result(name, process.get_returncode() or 0, running)
 
 
-def _limit_memory(pid: int) -> None:
-    # RLIMIT_DATA, because Go reserves far more address space than RLIMIT_AS could allow.
-    if sys.platform == "linux":
-        with suppress(ProcessLookupError, PermissionError):  # already gone, or already held to less
-            resource.prlimit(pid, resource.RLIMIT_DATA, (MAX_MEMORY, MAX_MEMORY))
+def _check_executable(program: str, cwd: str | Path | None, search_path: str) -> None:
+    if not shutil.which(Path(cwd or "", program).absolute() if "/" in program else program, path=search_path):
+        raise ToolError(f"Cannot start {program}: it is missing or not executable. Check its path and mode.")
 
 
 def _feed(process: asyncio.SubprocessTransport, data: bytes) -> None:
@@ -116,11 +126,11 @@ def _feed(process: asyncio.SubprocessTransport, data: bytes) -> None:
     pipe.write_eof()
 
 
-def _result(name: str, returncode: int, output: _Output) -> Completed:
-    stderr = output.stderr.decode(errors="replace")
-    if output.overflowed:
+def _result(name: str, returncode: int, running: _Running) -> Completed:
+    stderr = running.stderr.decode(errors="replace")
+    if running.overflowed:
         raise ToolError(
-            f"{name} was stopped for writing more than {output.max_output:,} bytes. "
+            f"{name} was stopped for writing more than {running.max_output:,} bytes. "
             "Look for a runaway loop, or split the app."
         )
     if returncode and any(sign in stderr for sign in _OUT_OF_MEMORY):
@@ -128,4 +138,4 @@ def _result(name: str, returncode: int, output: _Output) -> Completed:
             f"{name} ran out of memory (the limit is {MAX_MEMORY // 2**20} MiB). "
             "Look for a runaway loop, or split the app."
         )
-    return Completed(returncode, bytes(output.stdout), stderr)
+    return Completed(returncode, bytes(running.stdout), stderr)
