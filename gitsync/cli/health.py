@@ -2,45 +2,35 @@
 
 import sys
 from collections.abc import Iterator
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from gitsync.cli.options import TextOrJson
+from gitsync.cli.output import result, result_json
 from gitsync.model.errors import ManifestError, Problem, UsageError
 from gitsync.model.objects import Json, dig
-from gitsync.model.redact import protect_object, redact
+from gitsync.model.redact import protect_object
 from gitsync.model.status import Verdict
 
-
-class HealthFormat(StrEnum):
-    TEXT = "text"
-    JSON = "json"
+MAX_COLUMN = 70
 
 
 def health(
     file: Annotated[
         str, typer.Argument(metavar="FILE|-", help="Objects as YAML or JSON, as from `kubectl get -o yaml`.")
     ],
-    output: Annotated[HealthFormat, typer.Option("--output", "-o", help="How to print.")] = HealthFormat.TEXT,
+    output: TextOrJson = "text",
 ) -> None:
     """Say whether each object in a file is healthy, and why not. Needs no cluster."""
-    from gitsync.health.reading import text
-
     objects = _read(file)
     verdicts = _assess_all(objects)
-    rows = [
-        {
-            "kind": redact(body["kind"]),
-            "name": redact(text(body, "metadata", "name")),
-            "namespace": redact(text(body, "metadata", "namespace")),
-            "health": verdict.health.value,
-            "message": verdict.message,
-        }
-        for body, verdict in zip(objects, verdicts, strict=True)
-    ]
-    typer.echo(_as_json(rows) if output is HealthFormat.JSON else _as_table(rows))
+    judged = list(zip(objects, verdicts, strict=True))
+    if output == "json":
+        result_json([_as_row(body, verdict) for body, verdict in judged])
+    else:
+        result(_as_table(judged))
     if not all(verdict.ready for verdict in verdicts):
         raise typer.Exit(1)
 
@@ -115,18 +105,15 @@ def _assess_all(objects: list[Json]) -> list[Verdict]:
     return verdicts
 
 
-def _as_json(rows: list[dict[str, str]]) -> str:
-    import json
-
-    return json.dumps(
-        [{key: row[key] for key in ("kind", "name", "health", "message")} for row in rows], indent=2
-    )
+def _as_row(body: Json, verdict: Verdict) -> Json:
+    name = str(dig(body, "metadata", "name") or "")
+    return {"kind": body["kind"], "name": name, "health": verdict.health.value, "message": verdict.message}
 
 
-def _as_table(rows: list[dict[str, str]]) -> str:
+def _as_table(judged: list[tuple[Json, Verdict]]) -> str:
     lines = [("OBJECT", "HEALTH", "MESSAGE")]
-    for row in rows:
-        name = "/".join(filter(None, (row["namespace"], row["name"])))
-        lines.append((" ".join(f"{row['kind']} {name}".split()), row["health"], row["message"]))
-    width = min(max(len(line[0]) for line in lines), 70)
+    for body, verdict in judged:
+        name = "/".join(str(part) for key in ("namespace", "name") if (part := dig(body, "metadata", key)))
+        lines.append((" ".join(f"{body['kind']} {name}".split()), verdict.health, verdict.message))
+    width = min(max(len(line[0]) for line in lines), MAX_COLUMN)
     return "\n".join(f"{name:{width}}  {state:11}  {message}".rstrip() for name, state, message in lines)

@@ -80,7 +80,7 @@ def _reachable(body: Json) -> Verdict | None:
 def _autoscaler(body: Json) -> Verdict:
     found = conditions(dig(body, "status")) or _annotated_conditions(body)
     able, active = found.get("AbleToScale"), found.get("ScalingActive")
-    if able and able.false and not able.reason.startswith("Backoff"):
+    if able and (able.false or able.reason.startswith("Failed")) and not able.reason.startswith("Backoff"):
         return degraded(because("Cannot scale its target", able.detail) + ". Check spec.scaleTargetRef")
     if active and active.false and active.reason != "ScalingDisabled":
         if active.reason.startswith("FailedGet") and active.reason.endswith(("Metric", "Metrics")):

@@ -73,6 +73,7 @@ ADDRESS = {"loadBalancer": {"ingress": [{"ip": "127.0.0.9"}]}}
         (make("v1", "PersistentVolume", {"phase": "Failed"}), D, "reclaimed"),
         (autoscaler("AbleToScale=True", "ScalingActive=False:FailedGetResourceMetric"), H, "no metrics"),
         (autoscaler("AbleToScale=False:FailedGetScale"), D, "scaleTargetRef"),
+        (autoscaler("AbleToScale=True:FailedGetScale"), D, "scaleTargetRef"),
         (autoscaler("AbleToScale=True", "ScalingActive=False:InvalidSelector"), D, "InvalidSelector"),
         (make("policy/v1", "PodDisruptionBudget", {"observedGeneration": 1}), H, "no disruption"),
         (make("policy/v1", "PodDisruptionBudget", {"disruptionsAllowed": 0}), P, "count"),
