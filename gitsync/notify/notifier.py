@@ -1,0 +1,65 @@
+"""Passes events to Slack, webhooks and Git hosts, without ever making the sender wait."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+from gitsync.config.notifications import Notification
+from gitsync.model.events import Alert, Event, SyncFinished, SyncStarted
+from gitsync.notify.receiver import OnDelivery, Receiver
+from gitsync.notify.slack import Slack
+from gitsync.notify.statuses import CommitStatuses
+from gitsync.notify.webhook import Webhook
+
+_RECEIVERS: dict[str, Callable[[Notification, OnDelivery], Receiver]] = {
+    "slack": Slack,
+    "webhook": Webhook,
+    "github": CommitStatuses,
+    "gitlab": CommitStatuses,
+    "gitea": CommitStatuses,
+}
+
+
+class Notifier:
+    """A Listener. `on_delivery(type, "sent" | "failed" | "dropped")` is for metrics."""
+
+    def __init__(self, notifications: Sequence[Notification], on_delivery: OnDelivery | None = None) -> None:
+        self._on_delivery = on_delivery or (lambda _type, _result: None)
+        self._receivers: dict[Notification, Receiver] = {}
+        self._retired: list[Receiver] = []
+        self.reconfigure(notifications)
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Alert | SyncStarted | SyncFinished):
+            for receiver in self._receivers.values():
+                receiver.offer(event)
+
+    def reconfigure(self, notifications: Sequence[Notification]) -> None:
+        """Unchanged receivers carry on. Removed ones still send what they have queued."""
+        old = self._receivers
+        self._receivers = {
+            settings: old.pop(settings)
+            if settings in old
+            else _RECEIVERS[settings.type](settings, self._on_delivery)
+            for settings in dict.fromkeys(notifications)
+        }
+        self._retired = [
+            receiver
+            for receiver in (*self._retired, *old.values())
+            if receiver.worker and not receiver.worker.done()
+        ]
+        for receiver in self._retired:
+            receiver.hurry()
+
+    async def close(self, timeout: float = 5) -> None:
+        """Sends what is queued, and drops what is left after `timeout` seconds."""
+        self.reconfigure(())
+        retired, self._retired = self._retired, []
+        workers = [receiver.worker for receiver in retired if receiver.worker]
+        if workers:
+            await asyncio.wait(workers, timeout=timeout)
+        for worker in workers:
+            worker.cancel()
+        await asyncio.gather(*workers, return_exceptions=True)
+        for receiver in retired:
+            receiver.drop(receiver.queued())
+            await receiver.client.close()
