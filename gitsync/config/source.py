@@ -1,6 +1,13 @@
 """How to reach a private repository, and whose commits to accept."""
 
+import re
+from typing import Self
+
+from pydantic import field_validator, model_validator
+
 from gitsync.config.base import SecretRef, Section
+
+_PUBLIC_KEY = re.compile(r"(ssh|ecdsa|sk)-\S+ AAAA[A-Za-z0-9+/=]+( .*)?")
 
 
 class GitHubApp(Section):
@@ -21,9 +28,28 @@ class Auth(Section):
     ca_file: str | None = None
     """The path of a private certificate authority's PEM file."""
 
+    @model_validator(mode="after")
+    def _one_token(self) -> Self:
+        if self.token and self.github_app:
+            raise ValueError("give token or githubApp, not both")
+        return self
+
 
 class SignedBy(Section):
     ssh_keys: tuple[str, ...] = ()
     """Public keys, as in authorized_keys."""
     gpg_key_files: tuple[str, ...] = ()
     """Paths of exported OpenPGP public keys."""
+
+    @field_validator("ssh_keys")
+    @classmethod
+    def _are_public_keys(cls, keys: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(_PUBLIC_KEY.fullmatch(key.strip()) for key in keys):
+            raise ValueError("each must be the line in a .pub file, such as ssh-ed25519 AAAA...")
+        return keys
+
+    @model_validator(mode="after")
+    def _has_a_key(self) -> Self:
+        if not (self.ssh_keys or self.gpg_key_files):
+            raise ValueError("list at least one key in sshKeys or gpgKeyFiles")
+        return self

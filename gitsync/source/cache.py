@@ -80,7 +80,7 @@ class Cache:
 
     @contextmanager
     def afresh(self) -> Iterator[None]:
-        """Starts from an empty repository. If that fails as well the old one was not to blame, and returns."""
+        """Starts from an empty repository. If that fails too, the old one was not to blame and returns."""
         old = self._home / "old"
         shutil.rmtree(old, ignore_errors=True)
         if self.path.exists():

@@ -131,12 +131,13 @@ class Job:
         self.pause()
         try:
             # In a session of its own it has no terminal to prompt on, and its helpers end with it.
-            handle = Git("/").execute(  # type: ignore[call-overload]
+            handle = Git("/").execute(
                 command, istream=PIPE, as_process=True, env=_environment(setup), start_new_session=True
             )
         except (OSError, GitCommandNotFound) as error:
             raise ToolError(f"Cannot start {path}. Check that it runs, and the process limits.") from error
-        process: Popen[bytes] = handle.proc
+        process = handle.proc
+        assert process
         with suppress(BrokenPipeError), process:
             try:
                 with self._lock:

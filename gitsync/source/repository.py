@@ -86,7 +86,7 @@ class Repository:
         self._update(job, work)
 
     def _update(self, job: Job, work: Callable[[], T]) -> T:
-        """Runs `work` under the cache's lock. A failure with no known cause gets one try on an empty cache."""
+        """Runs `work` under the lock. A failure with no known cause gets one try on an empty cache."""
         with self.cache.locked(job):
             try:
                 try:
