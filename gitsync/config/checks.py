@@ -49,8 +49,6 @@ def app_faults(app: App) -> Iterator[Fault]:
             "a renderer runs the repository's code with the daemon's rights; allow that with `trusted: true`"
         )
         yield ("renderer",), cause
-    if app.renderer and not app.renderer.command:
-        yield ("renderer", "command"), "it is empty; give the program and its arguments"
 
 
 def name_faults(app: App) -> Iterator[Fault]:

@@ -31,6 +31,7 @@ _PLAIN_WORDS = {
     "bool_type": "it must be true or false",
     "bool_parsing": "it must be true or false",
     "float_type": "it must be a duration, such as 30s, 5m or 1h30m",
+    "too_short": "it is empty; give at least one item",
     "int_parsing": "it must be a whole number",
 }
 
@@ -117,7 +118,7 @@ def _validated(model: type[S], values: Any, at: Location, reader: Reader) -> S |
         return model.model_validate(values)
     except ValidationError as error:
         details = error.errors(include_url=False)
-    reader.faults += _in_plain_words(details, values, at, reader.explained)
+    reader.faults += _in_plain_words(details, values, at, reader)
     if not isinstance(values, dict):
         return None
     faulty = {detail["loc"][0] for detail in details if detail["loc"]}
@@ -128,7 +129,7 @@ def _validated(model: type[S], values: Any, at: Location, reader: Reader) -> S |
 
 
 def _in_plain_words(
-    details: list[ErrorDetails], values: Any, at: Location, explained: set[Location]
+    details: list[ErrorDetails], values: Any, at: Location, reader: Reader
 ) -> Iterator[Fault]:
     seen = set()
     for detail in details:
@@ -136,8 +137,8 @@ def _in_plain_words(
         # Pydantic adds a step, and an error, for each type that a value might have had.
         while detail["type"] != "missing" and location and get_field(values, location) is ABSENT:
             location = location[:-1]
-        inherited = ("defaults", *location)
-        if location in seen or (*at, *location) in explained or inherited in explained:
+        known = reader.incomplete if detail["type"] == "value_error" else reader.explained
+        if location in seen or (*at, *location) in known or ("defaults", *location) in known:
             continue
         seen.add(location)
         message = detail["msg"].removeprefix("Value error, ").replace("Input should be", "it must be")

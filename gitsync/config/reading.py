@@ -13,16 +13,14 @@ from urllib.parse import unquote
 import yaml
 
 from gitsync.config.app import App
-from gitsync.config.applying import ClusterRef
 from gitsync.config.base import SecretRef, Section
 from gitsync.config.checks import Fault, Location
 from gitsync.config.names import DIR, is_remote, normalise_path
 from gitsync.config.settings import Settings
-from gitsync.config.source import Auth, SignedBy
 from gitsync.model.fields import ABSENT, get_field
 from gitsync.model.redact import protect
 
-_FILES = {(Auth, "knownHosts"), (Auth, "caFile"), (SignedBy, "gpgKeyFiles"), (ClusterRef, "kubeconfig")}
+_LOCAL_FILES = ("knownHosts", "caFile", "gpgKeyFiles", "kubeconfig")
 _USER_AND_PASSWORD = re.compile(r"[a-z+]+://([^/:]*)(?::([^/]*))?@", re.IGNORECASE)
 # A token may stand in the user's place. A shorter name is an account's, and also appears in manifests.
 MIN_TOKEN_LENGTH = 20
@@ -58,6 +56,8 @@ class Reader:
         self.faults: list[Fault] = []
         # Settings that are missing only because of a fault that is already reported.
         self.explained: set[Location] = set()
+        # The sections that lack them.
+        self.incomplete: set[Location] = set()
 
     def section(self, model: type[Section], values: dict[str, Any], at: Location) -> dict[str, Any]:
         known, result = _keys(model), {}
@@ -138,7 +138,7 @@ class Reader:
 
     def _placed(self, model: type[Section], key: str, value: Any) -> Any:
         """The value with its paths made independent of the working directory."""
-        if (model, key) in _FILES:
+        if key in _LOCAL_FILES:
             return list(map(self._absolute, value)) if isinstance(value, list) else self._absolute(value)
         if model is App and isinstance(value, str):
             if key == "repo" and value.strip() and not is_remote(value):
@@ -166,6 +166,7 @@ class Reader:
         elif near:
             step = f"did you mean {known[near]}?"
             self.explained.add((*at, known[near]))
+            self.incomplete.add(at)
         else:
             step = f"the keys here are {', '.join(known.values())}"
         self.faults.append(((*at, key), f"unknown key; {step}"))
@@ -173,6 +174,7 @@ class Reader:
     def _refuse(self, at: Location, cause: str) -> Any:
         self.faults.append((at, cause))
         self.explained.add(at)
+        self.incomplete.add(at[:-1])
         return ABSENT
 
 
