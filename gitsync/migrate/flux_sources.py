@@ -1,0 +1,76 @@
+"""Flux's GitRepository, HelmRepository and OCIRepository."""
+
+from gitsync.migrate.outcome import Draft, Outcome, secret_file
+from gitsync.migrate.resource import Part, Resource
+from gitsync.migrate.withholding import take_url
+from gitsync.model.objects import Json
+
+_HARMLESS = ("timeout", "interval", "sparseCheckout", "gitImplementation", "accessFrom", "layerSelector")
+
+
+def referred(outcome: Outcome, reference: Part, kind: str = "") -> Resource | None:
+    reference.take("apiVersion", "")
+    namespace = reference.take("namespace", reference.resource.id.namespace)
+    return outcome.find(reference.take("kind", kind), namespace, reference.take("name", ""))
+
+
+def take_git(draft: Draft, source: Resource, path: str) -> None:
+    spec = source.spec
+    url = take_url(draft, spec, "url")
+    draft.set(repo=url, ref=_ref(draft, spec.at("ref")), path=path, interval=spec.take("interval", ""))
+    draft.set(submodules=spec.take("recurseSubmodules", False) or None)
+    spec.take_if("provider", "generic")
+    if spec.at("secretRef") and url.startswith("ssh://"):
+        key, hosts = (secret_file(spec, "secretRef", key) for key in ("identity", "known_hosts"))
+        draft.set(auth={"sshKey": {"file": key}, "knownHosts": hosts})
+    elif spec.at("secretRef"):
+        draft.set(auth={"token": {"file": secret_file(spec, "secretRef", "password")}})
+        spec.explain("secretRef", "set auth.username too, if the host checks the user's name")
+    if spec.at("verify") and spec.take_if("verify.mode", None, "head", "HEAD"):
+        draft.set(signedBy={"gpgKeyFiles": [secret_file(spec, "verify.secretRef", "keys.asc")]})
+    _take_ignore(draft, spec, path)
+    _finish(draft, source)
+
+
+def _ref(draft: Draft, ref: Part) -> str:
+    # In Flux the first of these that is set wins.
+    given = [(key, ref.take(key, "")) for key in ("commit", "name", "semver", "tag", "branch")]
+    key, value = next(((key, value) for key, value in given if value), ("branch", "master"))
+    if key == "semver":
+        draft.doubt(ref, key, "gitsync follows no range of versions; set `ref` to a tag")
+        return ""
+    return value
+
+
+def _take_ignore(draft: Draft, spec: Part, path: str) -> None:
+    lines = [line for line in map(str.strip, spec.take("ignore", "").splitlines()) if line and line[0] != "#"]
+    if path.strip("./") and any("/" in line.rstrip("/").removeprefix("**/") for line in lines):
+        draft.doubt(
+            spec, "ignore", "its patterns start at the repository's root; rewrite them under `exclude`"
+        )
+    else:
+        draft.add("exclude", lines)
+
+
+def take_chart_repository(draft: Draft, source: Resource) -> Json:
+    """The settings under `helm` that say where the chart is."""
+    spec = source.spec
+    helm: Json = {"repo": take_url(draft, spec, "url")}
+    spec.take_if("type", "default", "oci")
+    spec.take_if("provider", "generic")
+    if source.id.kind == "OCIRepository":
+        helm["repo"], _, helm["chart"] = helm["repo"].rpartition("/")
+        helm["version"] = spec.take("ref.semver", "") or spec.take("ref.tag", "")
+    if spec.at("secretRef"):
+        helm["username"] = "CHANGE-ME"
+        helm["password"] = {"file": secret_file(spec, "secretRef", "password")}
+        draft.doubt(spec, "secretRef", "set helm.username to the user that it holds")
+    _finish(draft, source)
+    return helm
+
+
+def _finish(draft: Draft, source: Resource) -> None:
+    if source.spec.take("suspend", False):
+        draft.doubt(source.spec, "suspend", "it is suspended")
+    draft.sources.append(source)
+    draft.doubt_unread(source, _HARMLESS)
