@@ -1,0 +1,13 @@
+import { showAges } from "./ages.js";
+import { listenToKeys } from "./keys.js";
+import { follow } from "./live.js";
+import { filter, listenToSearch } from "./search.js";
+
+showAges();
+setInterval(showAges, 1000);
+listenToKeys();
+const reconnect = follow(() => {
+  showAges();
+  filter();
+});
+listenToSearch(reconnect);
