@@ -84,7 +84,12 @@ def test_files_from_windows_read_the_same(load, encoding):
 
 
 def test_json_is_accepted(load):
-    assert load(json.dumps({"version": "1", "apps": [{"name": "a", "repo": "https://h/r"}]}, indent="\t")).apps[0].name == "a"
+    assert (
+        load(json.dumps({"version": "1", "apps": [{"name": "a", "repo": "https://h/r"}]}, indent="\t"))
+        .apps[0]
+        .name
+        == "a"
+    )
 
 
 def test_an_emptied_list_of_namespaces_still_confines(load):
