@@ -127,10 +127,12 @@ def _ssh_command(auth: Auth, cleanup: ExitStack) -> list[str]:
         known_hosts = str(existing_file(auth.known_hosts, "auth.knownHosts")).replace("%", "%%")
         options += [f'UserKnownHostsFile="{known_hosts}"', f"GlobalKnownHostsFile={os.devnull}"]
     if auth.ssh_key:
+        if "PRIVATE KEY" not in (text := auth.ssh_key.read()):
+            raise SourceError("auth.sshKey is not a private key. Give the file without .pub in its name.")
         # ssh refuses a key as Kubernetes mounts it (readable by a group), or without its last newline.
         memory = _SHARED_MEMORY if os.access(_SHARED_MEMORY, os.W_OK) else None
         key = cleanup.enter_context(tempfile.NamedTemporaryFile(prefix="gitsync-key-", dir=memory))  # noqa: SIM115
-        key.write("".join(f"{line}\n" for line in auth.ssh_key.read().splitlines()).encode())
+        key.write("".join(f"{line}\n" for line in text.splitlines()).encode())
         key.flush()
         command += ["-F", os.devnull, "-i", key.name]
         options += ["IdentitiesOnly=yes", "IdentityAgent=none"]

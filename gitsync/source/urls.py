@@ -127,7 +127,8 @@ def canonical(text: str) -> str:
         return display(text)
     if address.scheme == "file":
         return "file://" + os.path.normpath(address.path).removesuffix("/.git").removesuffix(".git")
-    parts = [part for part in address.path.lower().rstrip("/").removesuffix(".git").split("/") if part]
+    path = unquote(address.path).lower().rstrip("/").removesuffix(".git")
+    parts = [part for part in path.split("/") if part]
     host = _SSH_ALIASES.get(address.host, address.host)
     if host.endswith((_AZURE, ".visualstudio.com")) or "_git" in parts:
         host, parts = _azure(host, parts)
