@@ -4,6 +4,7 @@ import html
 import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC
+from itertools import chain, islice
 
 from gitsync.model.changes import Action, Change, FieldChange
 from gitsync.model.commit import short
@@ -58,10 +59,10 @@ def _blocks(same: Sequence[Alert]) -> Iterator[Json]:
     yield {"type": "header", "text": _text(_title(same), MAX_HEADER)}
     if len(same) > 1:
         yield _section(", ".join(alert.app for alert in same))
-    lines = [line for change in first.changes for line in _change_lines(change)]
-    lines += [f"{name}: {_clip(cause, 2 * MAX_VALUE)}" for name, cause in first.causes[:MAX_LINES]]
-    more = max(len(lines) - MAX_LINES, 0) + max(len(first.causes) - MAX_LINES, 0)
-    lines = [_clip(first.message, MAX_SECTION // 3), *(f"• {line}" for line in lines[:MAX_LINES])]
+    causes = (f"{name}: {_clip(cause, 2 * MAX_VALUE)}" for name, cause in first.causes)
+    details = islice(chain(*map(_change_lines, first.changes), causes), MAX_LINES)
+    more = max(sum(len(change.fields) or 1 for change in first.changes) + len(first.causes) - MAX_LINES, 0)
+    lines = [_clip(first.message, MAX_SECTION // 3), *(f"• {line}" for line in details)]
     if body := "\n".join([*lines, f"… and {more} more" if more else ""]).strip():
         yield _section(body)
     commits = list(dict.fromkeys(alert.commit for alert in same if alert.commit.revision))
@@ -74,13 +75,14 @@ def _blocks(same: Sequence[Alert]) -> Iterator[Json]:
     yield {"type": "context", "elements": [_text(part, 2 * MAX_VALUE) for part in context if part.strip()]}
 
 
-def _change_lines(change: Change) -> list[str]:
+def _change_lines(change: Change) -> Iterator[str]:
     if change.fields:
-        return [f"{change.object}: {_field_line(field)}" for field in change.fields]
-    if change.drift and change.action is Action.CREATE:
-        return [f"{change.object} was deleted"]
-    waiting = " waits for approval to be pruned" if change.held else ""
-    return [f"{change.object}{waiting}" + (f": {change.note}" if change.note else "")]
+        yield from (f"{change.object}: {_field_line(field)}" for field in change.fields)
+    elif change.drift and change.action is Action.CREATE:
+        yield f"{change.object} was deleted"
+    else:
+        waiting = " waits for approval to be pruned" if change.held else ""
+        yield f"{change.object}{waiting}" + (f": {change.note}" if change.note else "")
 
 
 def _field_line(field: FieldChange) -> str:

@@ -1,5 +1,6 @@
 """Posts alerts as signed JSON to any address."""
 
+import asyncio
 import hmac
 import uuid
 from datetime import UTC, datetime
@@ -21,7 +22,9 @@ class Webhook(AlertReceiver):
     batch_size = 200
 
     async def send(self, alerts: list[Alert]) -> None:
-        payload = {"id": uuid.uuid4(), "sentAt": datetime.now(UTC), "alerts": list(map(_alert, alerts))}
+        # Redacting a full batch takes too long for the event loop.
+        listed = await asyncio.to_thread(lambda: [_alert(alert) for alert in alerts])
+        payload = {"id": uuid.uuid4(), "sentAt": datetime.now(UTC), "alerts": listed}
         body, headers = orjson.dumps(payload, option=orjson.OPT_UTC_Z), {}
         if secret := self.settings.secret:
             headers[SIGNATURE_HEADER] = "sha256=" + hmac.digest(secret.read().encode(), body, "sha256").hex()
