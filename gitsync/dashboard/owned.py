@@ -182,10 +182,11 @@ def _child(body: Json) -> Child | None:
 
 def _facts(body: Json) -> tuple[str, ...]:
     if body["kind"] == "Pod":
+        node = dig(body, "spec", "nodeName")
         restarts = sum(each.get("restartCount", 0) for each in dig(body, "status", "containerStatuses") or ())
         facts = [
             f"{restarts} restart{'s' * (restarts > 1)}" if restarts else "",
-            dig(body, "spec", "nodeName"),
+            node and f"on {node}",
         ]
     else:
         revision = annotations(body).get("deployment.kubernetes.io/revision")

@@ -1,12 +1,11 @@
 // Puts the server's changed elements into the page, keeping the focus and what is folded or unfolded.
 
 const rows = document.getElementById("rows");
-const foldedByHand = new Set();
+const openByHand = new Map();
 
 document.addEventListener("click", (event) => {
   const fold = event.target.closest("summary")?.parentElement;
-  if (fold?.open) foldedByHand.add(fold.id);
-  else if (fold) foldedByHand.delete(fold.id);
+  if (fold) openByHand.set(fold.id, !fold.open);
 });
 
 export function patch({ put, drop = [], whole = false }) {
@@ -27,8 +26,9 @@ export function patch({ put, drop = [], whole = false }) {
 
 function place(element) {
   for (const fold of element.querySelectorAll("details")) {
-    const wasOpen = document.getElementById(fold.id)?.open;
-    fold.open = !foldedByHand.has(fold.id) && Boolean(wasOpen || fold.open);
+    // A branch stays open when it heals. The newest sync, open until now, makes way for the next.
+    const wasOpenBranch = rows.querySelector(`#${fold.id}[open]`) !== null;
+    fold.open = openByHand.get(fold.id) ?? (wasOpenBranch || fold.open);
   }
   const old = document.getElementById(element.id);
   if (old && old.dataset.rank === element.dataset.rank) return old.replaceWith(element);
