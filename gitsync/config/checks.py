@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from zoneinfo import ZoneInfo
 
 from gitsync.config.app import App
-from gitsync.config.names import DIR, LABEL_RULE, is_dns_label, normalise_path, split_address
+from gitsync.config.names import DIR, LABEL_RULE, is_dns_label, is_remote, normalise_path, split_address
 from gitsync.config.settings import Settings
 from gitsync.config.windows import check_schedule
 
@@ -14,6 +14,7 @@ Location = tuple[str | int, ...]
 Fault = tuple[Location, str]
 
 _ACCOUNT = re.compile(r"[a-z0-9](?:[-.a-z0-9]{0,251}[a-z0-9])?")
+_GIT_URL = re.compile(r"(?:https?|ssh|file)://|[^@/:\s]+@[^@/\s]+:", re.IGNORECASE)
 _RELEASE = re.compile(r"[a-z0-9](?:[-.a-z0-9]{0,51}[a-z0-9])?")
 
 
@@ -91,6 +92,8 @@ def _sample(pattern: str) -> str:
 def _source_faults(app: App) -> Iterator[Fault]:
     if not app.repo.strip():
         yield ("repo",), "it is empty; give a Git URL or a directory"
+    elif is_remote(app.repo) and not _GIT_URL.match(app.repo):
+        yield ("repo",), "a Git URL starts with https://, http://, ssh://, file:// or USER@HOST:"
     if app.ref is not None and (not app.ref or app.ref.startswith("-") or re.search(r"[\s:*?\[\\]", app.ref)):
         yield (
             ("ref",),

@@ -24,6 +24,7 @@ _LOCAL_FILES = ("knownHosts", "caFile", "gpgKeyFiles", "kubeconfig")
 _USER_AND_PASSWORD = re.compile(r"[a-z+]+://([^/:]*)(?::([^/]*))?@", re.IGNORECASE)
 # A token may stand in the user's place. A shorter name is an account's, and also appears in manifests.
 MIN_TOKEN_LENGTH = 20
+_HOST_AND_PATH = re.compile(r"[\w-]+(?:\.[\w-]+)+/")
 _SECRET_FORM = "a secret does not belong in this file; write {env: NAME} or {file: PATH} and keep it there"
 # What other tools call our settings.
 _SYNONYMS = {
@@ -65,7 +66,7 @@ class Reader:
             if key not in known:
                 self._unknown(model, key, at)
             elif (value := self._value(known[key], value, (*at, key))) is not ABSENT:
-                result[key] = self._placed(model, key, value)
+                result[key] = self._placed(model, value, (*at, key))
         return result
 
     def _value(self, annotation: Any, value: Any, at: Location) -> Any:
@@ -136,12 +137,15 @@ class Reader:
                 return self._refuse(at, "give either {env: NAME} or {file: PATH}, not both")
         return self._refuse(at, _SECRET_FORM)
 
-    def _placed(self, model: type[Section], key: str, value: Any) -> Any:
+    def _placed(self, model: type[Section], value: Any, at: Location) -> Any:
         """The value with its paths made independent of the working directory."""
+        key = at[-1]
         if key in _LOCAL_FILES:
             return list(map(self._absolute, value)) if isinstance(value, list) else self._absolute(value)
         if model is App and isinstance(value, str):
             if key == "repo" and value.strip() and not is_remote(value):
+                if _HOST_AND_PATH.match(value) and not os.path.isdir(self._absolute(value)):  # noqa: PTH112
+                    self.faults.append((at, "it is no directory; if it is a Git URL, start it with https://"))
                 return self._absolute(value)
             if key == "path":
                 with suppress(ValueError):  # The checks report it.

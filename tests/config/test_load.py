@@ -153,6 +153,12 @@ def test_a_fault_gives_one_message_at_its_line(problems, line, words):
     assert words in problem
 
 
+@pytest.mark.parametrize("repo", ["github.com/acme/deploy", "git://h/r", "https:/h/r", "h:r"])
+def test_a_mistyped_url_is_not_taken_for_a_directory(problems, repo):
+    (problem,) = problems(f"apps: [{{name: a, repo: '{repo}'}}]")
+    assert "https://" in problem
+
+
 def test_all_problems_come_together_in_order_and_once(problems):
     found = problems(f"""listen: 9292
 defaults: {{timeout: soon, repo: "https://h/r"}}
