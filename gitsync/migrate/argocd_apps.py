@@ -43,9 +43,15 @@ def import_application(outcome: Outcome, resource: Resource) -> None:
         resource.notes.append("each of its sources is an app; two of them may not hold the same object")
     if any("resources-finalizer" in str(each) for each in dig(resource.body, "metadata", "finalizers") or ()):
         resource.notes.append("remove its finalizer before you delete it, or Argo CD deletes its objects")
+    applied = Part(resource, ("status",)).each("resources")
+    if any(each.peek("kind") in ("Application", "ApplicationSet") for each in applied):
+        resource.notes.append("it applies other Applications, which would compete with the imported apps")
+        resource.doubts.append("what it applies for Argo CD")
     for number, draft in enumerate(drafts, 1):
         draft.doubt_unread(resource, _HARMLESS)
         outcome.add(draft, f"{resource.id.name}-{number}" if number > 1 else "")
+        if draft.name != resource.id.name and "helm" not in draft.fields:
+            resource.notes.append(f"if app {draft.name} is a chart, set helm.releaseName: {resource.id.name}")
 
 
 def _cluster_of(destination: Part) -> str:

@@ -10,7 +10,7 @@ from gitsync.migrate.outcome import Draft, Outcome, secret_file
 from gitsync.migrate.resource import Part, Resource
 from gitsync.migrate.withholding import take_patches, without_secrets
 from gitsync.model.fields import get_field
-from gitsync.model.objects import Json
+from gitsync.model.objects import Json, dig
 
 _HARMLESS = ("dependsOn", "retryInterval", "healthChecks", "deletionPolicy", "validation")
 _HARMLESS_IN_RELEASE = (
@@ -53,11 +53,16 @@ def import_kustomization(outcome: Outcome, resource: Resource) -> None:
         draft.fields["substitute"] = without_secrets(draft, spec, "postBuild.substitute", variables)
     if spec.at("decryption.secretRef") and spec.take_if("decryption.provider", "sops"):
         draft.set(decryption={"ageKey": {"file": secret_file(spec, "decryption.secretRef", "age.agekey")}})
-    if resource.id.name == resource.id.namespace == "flux-system":
-        resource.notes.append("it installs Flux and Flux's resources; you probably want no app for it")
-        draft.doubts.append("whether gitsync should manage Flux")
+    if _applies_flux_resources(resource):
+        resource.notes.append("it applies Flux's own resources, which would compete with the imported apps")
+        draft.doubts.append("what it applies for Flux")
     draft.doubt_unread(resource, _HARMLESS)
     outcome.add(draft)
+
+
+def _applies_flux_resources(resource: Resource) -> bool:
+    is_bootstrap = resource.id.name == resource.id.namespace == "flux-system"
+    return is_bootstrap or ".toolkit.fluxcd.io_" in str(dig(resource.body, "status", "inventory"))
 
 
 def import_release(outcome: Outcome, resource: Resource) -> None:

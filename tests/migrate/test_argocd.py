@@ -44,6 +44,11 @@ def test_what_is_off_there_is_off_here(imported):
     assert result.parked() == {"manual"}
 
 
+def test_an_app_of_apps_is_parked(imported):
+    root = application("root") | {"status": {"resources": [{"group": "argoproj.io", "kind": "Application"}]}}
+    assert imported("argocd", root, application()).parked() == {"root"}
+
+
 def test_options_and_ignored_differences(imported):
     result = imported(
         "argocd",

@@ -80,6 +80,11 @@ def test_what_could_change_the_result_is_named_and_parks_the_app(imported, git, 
     assert result.parked() == {"shop"}
 
 
+def test_a_kustomization_that_applies_flux_resources_is_parked(imported, git, shop):
+    inventory = {"entries": [{"id": "shop_web_helm.toolkit.fluxcd.io_HelmRelease", "v": "v2"}]}
+    assert imported("flux", git, shop | {"status": {"inventory": inventory}}).parked() == {"shop"}
+
+
 def test_a_harmless_setting_is_named_without_parking(imported, git, shop):
     result = imported("flux", git, changed(shop, retryInterval="1m"))
     assert result.notes == ["Kustomization flux-system/shop: spec.retryInterval: not carried over"]
