@@ -1,6 +1,8 @@
 """How an app's files become objects."""
 
-from typing import Any
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
 
 from gitsync.config.base import Duration, SecretRef, Section
 
@@ -14,16 +16,32 @@ class Helm(Section):
     chart: str | None = None
     """A chart in `repo`, rendered in place of a chart at the app's path."""
     repo: str | None = None
-    """An http(s):// or oci:// chart repository."""
+    """An http(s):// or oci:// chart repository: where `chart` is, or a dependency that needs credentials."""
     version: str | None = None
     """The exact version of `chart`."""
     username: str | None = None
     password: SecretRef | None = None
+    ca_file: str | None = None
+    """The path of a private certificate authority's PEM file, for `repo`."""
+    plain_http: bool = False
+    """Reach an oci:// `repo` without TLS."""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.repo and not self.repo.startswith(("https://", "http://", "oci://")):
+            raise ValueError("repo must start with https://, http:// or oci://")
+        if self.chart and not (self.repo and self.version):
+            raise ValueError("a chart from a repository needs repo and an exact version")
+        if self.password and not (self.repo and self.username):
+            raise ValueError("a password needs the repo and the username that it is for")
+        return self
 
 
 class Kustomize(Section):
     remote_bases: bool = False
+    """Let kustomizations name other Git repositories and URLs."""
     helm_charts: bool = False
+    """Let kustomizations use `helmCharts`."""
 
 
 class Patch(Section):
@@ -33,13 +51,16 @@ class Patch(Section):
 
 
 class Command(Section):
-    command: tuple[str, ...]
+    command: Annotated[tuple[str, ...], Field(min_length=1)]
     """The program and its arguments. It runs in the app's path and prints YAML or JSON."""
     trusted: bool = False
     """Must be true: the command runs the repository's code with the daemon's rights."""
     env: dict[str, str] = {}
     timeout: Duration = 60
+    inputs: tuple[str, ...] | None = None
+    """What it reads besides the app's path, from the repository's root. By default, everything."""
 
 
 class Decryption(Section):
     age_key: SecretRef
+    """One or more age identities, as age-keygen writes them."""

@@ -348,7 +348,7 @@ def _outlines(data: bytes) -> list[_Outline]:
                 inside[len(inside)] = outline(item)
         return line, inside
 
-    anchors: dict[str, dict[Any, Any]] = {}
+    anchors: dict[str | None, dict[Any, Any]] = {}
     next_event, outlines = _parser(data).get_event, []
     with suppress(yaml.YAMLError):  # JSON that libyaml refuses keeps each document's first line.
         while event := next_event():
@@ -363,10 +363,9 @@ class _Dumper(yaml.CSafeDumper):
 
 
 def _represent_text(dumper: Any, text: str) -> Any:
+    style = "|" if "\n" in text else None
     if _NOT_FINITE.fullmatch(text) or _plain(text) is not text or re.search("[\x85\u2028\u2029]", text):
         style = '"'
-    else:
-        style = "|" if "\n" in text else None
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 

@@ -1,0 +1,76 @@
+"""A program that the configuration names, run on a copy of the repository."""
+
+import asyncio
+import os
+import posixpath
+from contextlib import suppress
+
+from gitsync.config.rendering import Command
+from gitsync.model.errors import ManifestError, UsageError
+from gitsync.render.checkout import Checkout, Found, refusal
+from gitsync.render.job import Job
+from gitsync.render.output import from_file, read_output
+from gitsync.render.result import Part
+from gitsync.render.workspace import Layout, workspace
+from gitsync.source.listing import join
+from gitsync.tools.locations import find_program
+
+
+async def run_command(job: Job, command: Command, start: Found) -> Part:
+    app, (program, *arguments) = job.app, command.command
+    if not command.trusted:
+        raise UsageError(
+            f"The renderer of {app.name} would run the repository's code with gitsync's own rights. "
+            "If you trust everyone who can push to it, set `renderer.trusted: true`."
+        )
+    directory = start.path if start.is_directory else posixpath.dirname(start.path)
+    layout = await asyncio.to_thread(_copy, job.checkout, directory, command.inputs)
+    job.may_recover = True
+    env = {"PATH": os.environ.get("PATH", os.defpath), "GITSYNC_APP": app.name}
+    env |= {"GITSYNC_NAMESPACE": app.namespace or "", **command.env}
+    name, shown = posixpath.basename(program), directory or "."
+    async with job.turns, workspace(layout) as space:
+        (space.root / directory).mkdir(parents=True, exist_ok=True)
+        argv = [
+            program if "/" in program or "PATH" in command.env else str(find_program(program)),
+            *arguments,
+        ]
+        done = await space.run(argv, directory, env, timeout=command.timeout)
+    if done.returncode:
+        raise refusal(shown, f"{name} failed: {space.complaint(done)}", "Run it in that folder to see more.")
+    part = await asyncio.to_thread(read_output, job, done.stdout, name, lambda found: from_file(found, shown))
+    if not (part.manifests or part.problems or _is_empty_list(done.stdout)):
+        # A script that wrote to a file, or lost an error in a pipe, must not prune the app.
+        fix = "Have it print them to standard output; to mean none, print []."
+        raise refusal(shown, f"{name} printed no objects", fix)
+    return part
+
+
+def _is_empty_list(stdout: bytes) -> bool:
+    text = b"".join(stdout.split())
+    return text == b"[]" or b"items:[]" in text.replace(b'"', b"")
+
+
+def _copy(checkout: Checkout, directory: str, inputs: tuple[str, ...] | None) -> Layout:
+    wanted = ("",) if inputs is None else (directory, *inputs)
+    pending = [checkout.require("", path, "`renderer.inputs`") for path in wanted]
+    for found in pending:
+        if found.is_directory:
+            checkout.children(found.path)
+    layout, paths = Layout(), set()
+    while pending:
+        path, entry = pending.pop()
+        if entry.kind == "directory":
+            children = checkout.tree.children(path)
+            checkout.count(len(children), path)
+            pending += (Found(join(path, name), child) for name, child in children.items())
+        elif entry.kind == "link":
+            with suppress(ManifestError):  # One that leaves the repository is left out.
+                checkout.find(path)
+        elif entry.kind != "submodule":
+            paths.add(path)
+            if entry.kind == "executable":
+                layout.executables.add(path)
+    layout.files = dict(zip(ordered := sorted(paths), checkout.read(ordered), strict=True))
+    layout.links = checkout.links
+    return layout

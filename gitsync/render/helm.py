@@ -1,0 +1,128 @@
+"""Renders a chart with the real Helm, 3 or 4."""
+
+import asyncio
+import re
+from bisect import bisect
+from dataclasses import replace
+
+import orjson
+
+from gitsync.model.objects import Manifest, dig
+from gitsync.model.yamltext import decode, load_documents
+from gitsync.render.charts import SCHEMA, ChartFiles, load_chart, settings_in, survey, unpack_chart
+from gitsync.render.checkout import refusal
+from gitsync.render.download import Pinned, download
+from gitsync.render.job import Job, together
+from gitsync.render.output import from_file, mark_unstable, read_output
+from gitsync.render.plain import CHART
+from gitsync.render.result import Part
+from gitsync.render.sops import decrypt
+from gitsync.render.workspace import Layout, Workspace, workspace
+from gitsync.source.listing import join
+from gitsync.tools.locations import find_program
+
+# For the second render, so that a timestamp differs even where both fall in the same second.
+ANOTHER_TIME_ZONE = {"TZ": "Pacific/Chatham"}
+
+_RELEASE_NAME = re.compile(r"[a-z0-9](?:[a-z0-9.-]{,51}[a-z0-9])?")
+
+
+async def build_chart(job: Job, directory: str, base: str) -> Part:
+    """`base` is the app's path, which the values files start from."""
+    files = await load_chart(job, directory)
+    if directory != base and dig(settings_in(files, CHART, directory), "type") == "library":
+        return Part(notices=(f"{join(directory, CHART)}: skipped, as a library chart has no objects",))
+    return await _template(job, files, directory, base, check_dependencies=True)
+
+
+async def build_published_chart(job: Job, base: str) -> Part:
+    helm, where = job.app.helm, "the app's `helm`"
+    chart = Pinned(helm.repo or "", helm.chart or "", helm.version or "")
+    files = await asyncio.to_thread(unpack_chart, await download(job, chart, where), where)
+    files.pop(".helmignore", None)  # Helm applies it to a folder, but not to an archive.
+    return await _template(job, files, f"{chart.name}-{chart.version}", base, check_dependencies=False)
+
+
+async def _template(job: Job, files: ChartFiles, shown: str, base: str, check_dependencies: bool) -> Part:
+    where = join(shown, CHART)
+    values = await _values(job, base)
+    layout = Layout({f"chart/{path}": data for path, data in files.items()} | values)
+    argv = [str(find_program("helm")), "template", _release_name(job), "./chart", "--include-crds"]
+    argv += [f"--namespace={job.app.namespace or 'default'}", *(f"--values={name}" for name in values)]
+    facts = await asyncio.to_thread(survey, files | values, shown)
+    if facts.schema_reaches_outside:
+        argv.append("--skip-schema-validation")
+        job.notices.append(f"{where}: the values were not checked, as a {SCHEMA} loads other files")
+    if facts.uses_cluster and (cluster := await job.ask_cluster()):
+        argv.append(f"--kube-version={cluster.version}")
+        argv += [f"--api-versions={version}" for version in sorted(cluster.api_versions)]
+
+    async def run(space: Workspace, env: dict[str, str]) -> Part:
+        done = await space.run(argv, env=env)
+        if done.returncode:
+            said = _in_repository(space.complaint(done, job.decrypted), files, shown)
+            raise refusal(where, f"helm failed: {said}", "Correct the chart or its values.")
+        return await asyncio.to_thread(_read, job, done.stdout, shown)
+
+    async with job.turns, workspace(layout, in_memory=bool(job.decrypted)) as space:
+        if check_dependencies and any(path.startswith("charts/") for path in files):
+            await _check_dependencies(space, where)
+        part = await run(space, {})
+        mark_unstable(part, await run(space, ANOTHER_TIME_ZONE))
+    if job.decrypted:  # A template can put a value anywhere, in any form.
+        part.manifests = [replace(manifest, sensitive=True) for manifest in part.manifests]
+    return part
+
+
+def _release_name(job: Job) -> str:
+    name = job.app.helm.release_name or job.app.name
+    if not _RELEASE_NAME.fullmatch(name):
+        fix = "Set `helm.releaseName` to at most 53 lower-case letters, digits and dashes."
+        raise refusal("", f"{name!r} cannot name a Helm release", fix)
+    return name
+
+
+async def _values(job: Job, base: str) -> dict[str, bytes]:
+    """The files to give Helm, weakest first."""
+
+    async def read(name: str) -> bytes:
+        path, data = await asyncio.to_thread(job.checkout.read_named, base, name, "`helm.valuesFiles`")
+        data = await decrypt(job, path, data)
+        for document in await asyncio.to_thread(load_documents, data, path):
+            job.notices += document.warnings
+            if not isinstance(document.value, dict):
+                raise refusal(f"{path}:{document.line}", "values must be a map", "Write `key: value` lines.")
+        return decode(data).encode()
+
+    contents = await together(map(read, job.app.helm.values_files))
+    if job.app.helm.values:
+        contents.append(orjson.dumps(job.app.helm.values))
+    return {f"values-{number}.yaml": data for number, data in enumerate(contents, 1)}
+
+
+async def _check_dependencies(space: Workspace, where: str) -> None:
+    """`helm template` takes any version that it finds, so a stale lock or copy would pass unnoticed."""
+    done = await space.run([find_program("helm"), "dependency", "list", "./chart"])
+    rows = (line.split() for line in done.stdout.decode(errors="replace").splitlines())
+    if stale := [row[0] for row in rows if row[-2:] == ["wrong", "version"]]:
+        cause = f"the locked or committed version of {', '.join(stale)} is not the one asked for here"
+        raise refusal(where, cause, "Run `helm dependency update` and commit the result.")
+
+
+def _in_repository(message: str, files: ChartFiles, shown: str) -> str:
+    """Helm starts a template's path with the chart's name, not with its folder."""
+    name = re.escape(str(dig(settings_in(files, CHART, shown), "name")))
+    return re.sub(rf"(?<![\w/.-]){name}/(?=templates/|charts/)", lambda _: join(shown, ""), message)
+
+
+def _read(job: Job, stdout: bytes, shown: str) -> Part:
+    lines, sources = [0], [CHART]
+    for number, line in enumerate(stdout.split(b"\n"), 1):
+        if line.startswith(b"# Source: "):
+            lines.append(number)
+            sources.append(line.decode(errors="replace").partition("/")[2].strip())
+
+    def trace(manifest: Manifest) -> Manifest:
+        return from_file(manifest, join(shown, sources[bisect(lines, manifest.origin.line or 0) - 1]))
+
+    return read_output(job, stdout, "helm", trace)

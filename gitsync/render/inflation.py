@@ -1,0 +1,66 @@
+"""The charts that a kustomization's `helmCharts` names, put where Kustomize looks before it downloads."""
+
+import asyncio
+import re
+from dataclasses import replace
+
+from gitsync.model.fields import with_field
+from gitsync.model.objects import Json
+from gitsync.render.charts import SCHEMA, load_chart, reaches_outside, survey, unpack_chart
+from gitsync.render.checkout import inside, refusal
+from gitsync.render.download import Pinned, download
+from gitsync.render.job import Job
+from gitsync.render.references import Holder, Reference, References
+from gitsync.render.workspace import Layout
+from gitsync.source.listing import join
+
+# These reach Helm's command line, where a leading dash would make them flags.
+_NAME = re.compile(r"\w[\w./-]*")
+
+
+async def add_helm_charts(job: Job, references: References, bodies: dict[str, Json], layout: Layout) -> bool:
+    """Adds their files to `layout`, and the cluster's version to `bodies`. False if there are none."""
+    charts = [
+        (holder, chart)
+        for holder in references.kustomizations.values()
+        for chart in holder.each("helmcharts")
+        if isinstance(chart.value, dict)
+    ]
+    for holder, chart in charts:
+        folder, files = await _find(job, holder, chart)
+        files = {path: data for path, data in files.items() if not reaches_outside(path, data)}
+        facts = await asyncio.to_thread(survey, files, folder)
+        if facts.schema_reaches_outside:
+            cause = f"a packed dependency has a {SCHEMA} that loads other files"
+            raise refusal(holder.where(chart.path), cause, "Render this chart as an app of its own.")
+        layout.files = {join(folder, path): data for path, data in files.items()} | layout.files
+        if cluster := await job.ask_cluster():
+            known = {"kubeVersion": cluster.version, "apiVersions": sorted(cluster.api_versions)}
+            bodies[holder.file] = with_field(bodies[holder.file], chart.path, known | chart.value)
+    return bool(charts)
+
+
+async def _find(job: Job, holder: Holder, chart: Reference) -> tuple[str, dict[str, bytes]]:
+    settings = replace(holder, body=chart.value, prefix=chart.path)
+    where = holder.where(chart.path)
+
+    def setting(key: str) -> str:
+        values = [str(found.value) for found in settings.each(key) if found.value]
+        if len(values) > 1 or (values and key in ("name", "releasename") and not _NAME.fullmatch(values[0])):
+            raise refusal(
+                where, f"this chart's {key} is not valid", "Give it once, in letters, digits and dashes."
+            )
+        return values[0] if values else ""
+
+    name, version, repository, _ = map(setting, ("name", "version", "repo", "releasename"))
+    homes = holder.texts("helmglobals", "charthome")
+    if not name or len(homes) > 1:
+        raise refusal(where, "a chart needs one name and one chartHome", "Set `name`.")
+    home = join(homes[0].value if homes else "charts", f"{name}-{version}" if repository and version else "")
+    folder = inside(holder.directory, join(home.rstrip("/"), name), where)
+    if found := await asyncio.to_thread(job.checkout.find, folder):
+        return folder, await load_chart(job, found.path)
+    if not repository:
+        raise refusal(where, f"there is no chart at {folder}", "Commit it, or give `repo` and `version`.")
+    archive = await download(job, Pinned(repository, name, version), where)
+    return folder, await asyncio.to_thread(unpack_chart, archive, where)

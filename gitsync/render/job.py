@@ -1,0 +1,55 @@
+"""What the steps of one render share."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from gitsync.config.app import App
+from gitsync.model.errors import ManifestError, Problem
+from gitsync.render.checkout import Checkout
+from gitsync.render.result import Capabilities
+
+CapabilitySource = Callable[[], Awaitable[Capabilities]]
+T = TypeVar("T")
+
+
+@dataclass
+class Job:
+    app: App
+    checkout: Checkout
+    source: CapabilitySource | None
+    # Held while a temporary folder exists, so that a thousand waiting apps do not each have one.
+    turns: asyncio.Semaphore
+    notices: list[str] = field(default_factory=list)
+    decrypted: set[str] = field(default_factory=set)
+    # A failure may come from a key or the network, not from the files: it is not cached.
+    may_recover: bool = False
+    asked_cluster: bool = False
+    capabilities: Capabilities | None = None
+
+    async def ask_cluster(self) -> Capabilities | None:
+        if self.source and not self.capabilities:
+            self.capabilities = await self.source()
+        self.asked_cluster = True
+        return self.capabilities
+
+    def branch(self) -> "Job":
+        """For a piece of the render that keeps its own account of what it read."""
+        return Job(self.app, Checkout(self.checkout.tree), self.source, self.turns)
+
+
+async def together(steps: Iterable[Awaitable[T]]) -> list[T]:
+    """Runs every step to its end, and reports the problems of all of them."""
+    results: list[T] = []
+    problems: list[Problem] = []
+    for result in await asyncio.gather(*steps, return_exceptions=True):
+        if isinstance(result, ManifestError):
+            problems += result.problems
+        elif isinstance(result, BaseException):
+            raise result
+        else:
+            results.append(result)
+    if problems:
+        raise ManifestError(list(dict.fromkeys(problems)))
+    return results

@@ -1,0 +1,204 @@
+"""Builds a kustomization with the real Kustomize, and traces each object back to its file."""
+
+import asyncio
+import posixpath
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+import orjson
+
+from gitsync.model.errors import ManifestError
+from gitsync.model.fields import FieldPath, Step, get_field, item_steps
+from gitsync.model.objects import Json, Manifest, Origin, dig
+from gitsync.model.redact import is_secret, protect, protect_object
+from gitsync.model.yamltext import decode, load_documents
+from gitsync.render.checkout import refusal
+from gitsync.render.documents import Place, unpack, without_annotation
+from gitsync.render.helm import ANOTHER_TIME_ZONE
+from gitsync.render.inflation import add_helm_charts
+from gitsync.render.job import Job, together
+from gitsync.render.output import from_file, mark_unstable, read_output
+from gitsync.render.references import References, source_of
+from gitsync.render.result import Part
+from gitsync.render.sops import decrypt, may_hold_ciphertext, scalars
+from gitsync.render.workspace import Layout, network_settings, workspace
+from gitsync.tools.locations import find_program
+
+_ORIGIN = "config.kubernetes.io/origin"
+_ORIGINS = "originAnnotations"
+
+# For each resource file and kind, the name and first line of each object.
+_Index = dict[tuple[str, str], dict[str, int]]
+
+
+async def build_kustomization(job: Job, directory: str, nested: bool) -> Part:
+    references, layout = await asyncio.to_thread(_gather, job, directory)
+    top = references.kustomizations[directory]
+    if nested and top.body.get("kind") == "Component":
+        return Part(
+            notices=(f"{top.file}: skipped, as a component is built by the kustomization that uses it",)
+        )
+
+    async def open_file(path: str) -> None:
+        layout.files[path] = await decrypt(job, references.files[path][0], layout.files[path])
+
+    encrypted = [path for path, data in layout.files.items() if may_hold_ciphertext(data)]
+    await together(map(open_file, encrypted))
+    index = await asyncio.to_thread(_inspect, job, references, layout)
+    bodies = {holder.file: holder.body for holder in references.kustomizations.values()}
+    has_charts = await add_helm_charts(job, references, bodies, layout)
+    keep_origins = _ORIGINS in [found.value for found in top.each("buildmetadata")]
+    # An empty kustomization must stay the error that it is.
+    if any(value is not None for key, value in top.body.items() if key not in ("apiVersion", "kind")):
+        wanted = [found.value for found in top.texts("buildmetadata") if found.value != _ORIGINS]
+        bodies[top.file] = bodies[top.file] | {"buildMetadata": [*wanted, _ORIGINS]}
+    layout.files |= {file: orjson.dumps(body) for file, body in bodies.items()}
+
+    outputs = await _run(job, top.file, layout, remote=references.remote, has_charts=has_charts)
+    tracer = _Tracer(directory, top.file, references, layout.files, index, keep_origins)
+    part, *again = [await asyncio.to_thread(read_output, job, out, "kustomize", tracer) for out in outputs]
+    if again:
+        mark_unstable(part, again[0])
+    if job.decrypted:
+        # Charts and replacements can cut a value up; everything else copies it whole.
+        keys = ("replacements", "vars", "transformers")
+        anywhere = has_charts or any(h.each(key) for h in references.kustomizations.values() for key in keys)
+        files = {references.files[path][0] for path in encrypted}
+        part.manifests = await asyncio.to_thread(
+            _mark_sensitive, part.manifests, job.decrypted, files, anywhere
+        )
+    return part
+
+
+def _gather(job: Job, directory: str) -> tuple[References, Layout]:
+    references = References(job)
+    references.walk(directory)
+    if references.problems:
+        raise ManifestError(references.problems)
+    job.checkout.count(len(references.files), directory)
+    contents = job.checkout.read([real for real, _ in references.files.values()])
+    # A linked file is copied, since Kustomize would refuse a link out of the kustomization's folder.
+    return references, Layout(dict(zip(references.files, contents, strict=True)), dict(job.checkout.links))
+
+
+def _inspect(job: Job, references: References, layout: Layout) -> _Index:
+    """Reads the files first: our errors have lines and limits, and Kustomize's quote Secrets."""
+    index: _Index = {}
+    problems = []
+    for path, (real, role) in references.files.items():
+        data = layout.files[path]
+        if role == "secret":
+            protect(text := decode(data))
+            for value in re.findall(r"^[\w.-]+=(.*)", text, re.MULTILINE):
+                protect(value)
+        elif role != "data":
+            try:
+                documents = load_documents(data, real)
+            except ManifestError as error:
+                problems += error.problems
+                continue
+            layout.files[path] = decode(data).encode()  # Kustomize reads only UTF-8.
+            for document in documents:
+                job.notices += document.warnings
+                for body, place in unpack(document):
+                    if isinstance(body, dict):
+                        protect_object(body)
+                        names = index.setdefault((path, str(body.get("kind"))), {})
+                        line = place(()) if place.prefix else document.line
+                        names.setdefault(str(dig(body, "metadata", "name")), line)
+    if problems:
+        raise ManifestError(problems)
+    return index
+
+
+async def _run(job: Job, file: str, layout: Layout, *, remote: bool, has_charts: bool) -> list[bytes]:
+    argv: list[str | Path] = [find_program("kustomize"), "build", "."]
+    argv += ["--load-restrictor", "LoadRestrictionsRootOnly"]
+    env = {"GIT_ALLOW_PROTOCOL": "https:http:ssh" if remote else "none", "GIT_TERMINAL_PROMPT": "0"}
+    if remote:
+        job.may_recover = True
+        env |= network_settings()
+    runs = [env]
+    if has_charts:
+        argv += ["--enable-helm", "--helm-command", find_program("helm")]
+        runs.append(env | ANOTHER_TIME_ZONE)
+    outputs = []
+    async with job.turns, workspace(layout, in_memory=bool(job.decrypted)) as space:
+        for variables in runs:
+            done = await space.run(argv, posixpath.dirname(file), variables)
+            if done.returncode:
+                fix = f"Run `kustomize build {posixpath.dirname(file) or '.'}` to see it yourself."
+                raise refusal(file, f"kustomize failed: {space.complaint(done, job.decrypted)}", fix)
+            outputs.append(done.stdout)
+    return outputs
+
+
+@dataclass(frozen=True)
+class _Tracer:
+    directory: str
+    top: str
+    references: References
+    files: Mapping[str, bytes]
+    index: _Index
+    keep_origins: bool
+
+    def __call__(self, manifest: Manifest) -> Manifest:
+        note = dig(manifest.body, "metadata", "annotations", _ORIGIN)
+        if not isinstance(note, str):
+            return from_file(manifest, self.top)
+        body = manifest.body if self.keep_origins else without_annotation(manifest.body, _ORIGIN)
+        path = source_of(self.directory, note) or self.top
+        file = self.references.files[path][0] if path in self.references.files else path
+        kind, name = str(body.get("kind")), str(dig(body, "metadata", "name"))
+        lines = self.index.get((path, kind), {})
+        # An overlay may have added a prefix or a suffix, or changed the name outright.
+        near = [name] if name in lines else [own for own in lines if own in name or len(lines) == 1]
+        if not near:
+            return Manifest(body, Origin(file))
+        own = max(near, key=len)
+        return Manifest(
+            body, Origin(file, lines[own]), line_of=_SourceLines(self.files[path], kind, own, body)
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class _SourceLines:
+    """Finds a field of a built object in the resource that it was built from."""
+
+    data: bytes
+    kind: str
+    name: str
+    built: Json
+
+    def __call__(self, path: FieldPath) -> int | None:
+        place = _places(self.data).get((self.kind, self.name))
+        steps: list[Step] = []
+        for step in path:
+            # Patches reorder lists, so items go by name where they have one.
+            items = item_steps(get_field(self.built, tuple(steps)))
+            steps.append(items[step] if isinstance(step, int) and step < len(items) else step)
+        return place(tuple(steps)) if place else None
+
+
+@lru_cache(maxsize=1)  # Errors come in runs: one parse serves all those of a file.
+def _places(data: bytes) -> dict[tuple[str, str], Place]:
+    found = (pair for document in load_documents(data, "") for pair in unpack(document))
+    return {(str(dig(body, "kind")), str(dig(body, "metadata", "name"))): place for body, place in found}
+
+
+def _mark_sensitive(
+    manifests: list[Manifest], secrets: set[str], files: set[str], anywhere: bool
+) -> list[Manifest]:
+    def holds_secret(manifest: Manifest) -> bool:
+        if anywhere or manifest.origin.file in files or is_secret(manifest.body):
+            return True
+        if "binaryData" in manifest.body:
+            return True
+        values = (v if isinstance(v, str) else orjson.dumps(v).decode() for _, v in scalars(manifest.body))
+        text = "\0".join(values)
+        return any(secret in text for secret in secrets)
+
+    return [replace(manifest, sensitive=holds_secret(manifest)) for manifest in manifests]

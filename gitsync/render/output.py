@@ -1,0 +1,65 @@
+"""From what a program printed to objects."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from gitsync.model.errors import ManifestError
+from gitsync.model.fields import ABSENT, FieldPath, format_path, item_steps
+from gitsync.model.objects import Manifest, Origin
+from gitsync.model.yamltext import load_documents
+from gitsync.render.documents import Tracer, collect
+from gitsync.render.job import Job
+from gitsync.render.result import Part
+from gitsync.render.sops import ciphertext_problems
+
+MAX_FIELDS_NAMED = 5
+
+
+def read_output(job: Job, stdout: bytes, program: str, trace: Tracer) -> Part:
+    """Blocks."""
+    try:
+        documents = load_documents(stdout, f"the output of {program}")
+    except ManifestError as error:
+        return Part(problems=tuple(error.problems))
+    part = collect(documents, program, job.app.substitute, trace)
+    part.problems += tuple(ciphertext_problems(part.manifests, stdout))
+    return part
+
+
+def from_file(manifest: Manifest, file: str) -> Manifest:
+    return replace(manifest, origin=Origin(file), line_of=None)
+
+
+def mark_unstable(part: Part, again: Part) -> None:
+    """Notes on each object the fields in which a second render of the same files differs."""
+    twins = dict(zip(again.ids, again.manifests, strict=True))
+    for index, (identity, manifest) in enumerate(zip(part.ids, part.manifests, strict=True)):
+        if not identity.name:
+            continue
+        if identity not in twins:
+            part.notices += (
+                f"{manifest.origin}: this {identity.kind} gets a new name on every render, "
+                "so each render replaces it. Give it a fixed name.",
+            )
+        elif paths := tuple(_differences(manifest.body, twins[identity].body, ())):
+            part.manifests[index] = replace(manifest, unstable=paths)
+            named = ", ".join(map(format_path, paths[:MAX_FIELDS_NAMED]))
+            named += f" and {len(paths) - MAX_FIELDS_NAMED} more" if len(paths) > MAX_FIELDS_NAMED else ""
+            part.notices += (
+                f"{manifest.origin}: {identity}: the chart gives {named} a new value on every render, "
+                "so the live value is kept. To change it from Git, set it in the chart's values.",
+            )
+
+
+def _differences(one: Any, other: Any, path: FieldPath) -> Iterator[FieldPath]:
+    if one == other:
+        return
+    if isinstance(one, dict) and isinstance(other, dict) and one.keys() == other.keys():
+        for key, value in one.items():
+            yield from _differences(value, other.get(key, ABSENT), (*path, key))
+    elif isinstance(one, list) and isinstance(other, list) and item_steps(one) == item_steps(other):
+        for step, item, twin in zip(item_steps(one), one, other, strict=True):
+            yield from _differences(item, twin, (*path, step))
+    elif path:
+        yield path

@@ -1,0 +1,96 @@
+"""Lays the app's Kustomize patches over what any renderer made."""
+
+import asyncio
+import re
+from dataclasses import replace
+
+import orjson
+
+from gitsync.config.rendering import Patch
+from gitsync.model.fields import ABSENT, with_field
+from gitsync.model.objects import Json, Manifest, ObjectId, Origin, annotations, dig
+from gitsync.model.redact import protect_object
+from gitsync.model.yamltext import dump_yaml, load_documents
+from gitsync.render.checkout import refusal
+from gitsync.render.checks import duplicates, identity_problems, value_problems
+from gitsync.render.documents import without_annotation
+from gitsync.render.job import Job
+from gitsync.render.result import Part
+from gitsync.render.workspace import Layout, workspace
+from gitsync.tools.locations import find_program
+
+_WHERE = "the app's `patches`"
+_NUMBER = "gitsync.dev/render-position"
+
+
+async def apply_patches(job: Job, parts: list[Part]) -> list[Part]:
+    manifests = [manifest for part in parts for manifest in part.manifests]
+    identities = [identity for part in parts for identity in part.ids]
+    if duplicates(zip(identities, manifests, strict=True), job.app.namespace):
+        return parts  # Our message names both places; Kustomize's would not.
+    chosen, layout = await asyncio.to_thread(_prepare, job.app.patches, manifests)
+    async with job.turns, workspace(layout, in_memory=job.app.decryption is not None) as space:
+        done = await space.run([find_program("kustomize"), "build", "."])
+    if done.returncode:
+        fix = "Check each patch and its target against `gitsync render` without them."
+        raise refusal(_WHERE, f"kustomize failed: {space.complaint(done, job.decrypted)}", fix)
+    part = await asyncio.to_thread(_merge, manifests, chosen, done.stdout)
+    part.notices += tuple(notice for earlier in parts for notice in earlier.notices)
+    return [part]
+
+
+def _prepare(patches: tuple[Patch, ...], manifests: list[Manifest]) -> tuple[dict[int, Json], Layout]:
+    """Kustomize's time grows with the square of its input, so it gets only the kinds that a patch names."""
+    entries, kinds = [], []
+    for number, patch in enumerate(patches, 1):
+        text = patch.patch if isinstance(patch.patch, str) else dump_yaml(patch.patch)
+        values = [document.value for document in load_documents(text.encode(), f"patch {number} of the app")]
+        for value in values:
+            if isinstance(value, dict):
+                protect_object(value)
+        entries.append({"patch": text} | ({"target": patch.target} if patch.target else {}))
+        kinds += [patch.target.get("kind")] if patch.target else [dig(value, "kind") for value in values]
+    names_only = all(isinstance(kind, str) and re.fullmatch(r"\w+", kind) for kind in kinds)
+    chosen = {
+        number: _numbered(manifest.body, number)
+        for number, manifest in enumerate(manifests)
+        if not names_only or manifest.body["kind"] in kinds
+    }
+    files = {
+        "kustomization.yaml": orjson.dumps({"resources": ["objects.yaml"], "patches": entries}),
+        "objects.yaml": "---\n".join(map(dump_yaml, chosen.values())).encode(),
+    }
+    return chosen, Layout(files)
+
+
+def _numbered(body: Json, number: int) -> Json:
+    body = with_field(body, ("metadata", "annotations", _NUMBER), str(number))
+    if not body["metadata"].get("name"):  # Kustomize knows no generateName.
+        body["metadata"]["name"] = f"{body['metadata']['generateName']}{number}"
+    return body
+
+
+def _merge(manifests: list[Manifest], chosen: dict[int, Json], stdout: bytes) -> Part:
+    numbers = {ObjectId.of(body): number for number, body in chosen.items()}
+    result = {number: manifest for number, manifest in enumerate(manifests) if number not in chosen}
+    for document in load_documents(stdout, "the output of kustomize"):
+        if wrong := identity_problems(Manifest(document.value, Origin(_WHERE))):
+            return Part(problems=tuple(wrong))
+        # A patch that replaces all annotations takes the number with them.
+        number = int(annotations(document.value).get(_NUMBER) or numbers.get(ObjectId.of(document.value), -1))
+        if number not in chosen:
+            raise refusal(_WHERE, "a patch replaces both the name and the annotations", "Change one of them.")
+        body = without_annotation(document.value, _NUMBER)
+        if not manifests[number].body["metadata"].get("name"):
+            body = with_field(body, ("metadata", "name"), ABSENT)
+        protect_object(body)
+        same = orjson.dumps(body, option=orjson.OPT_SORT_KEYS) == orjson.dumps(
+            manifests[number].body, option=orjson.OPT_SORT_KEYS
+        )
+        result[number] = manifests[number] if same else replace(manifests[number], body=body)
+    part = Part([result[number] for number in sorted(result)])
+    part.ids = [ObjectId.of(manifest.body) for manifest in part.manifests]
+    part.faults = tuple(fault for manifest in part.manifests for fault in value_problems(manifest))
+    if all(result.get(number) is manifests[number] for number in chosen):
+        part.notices = (f"{_WHERE} changed nothing; check their targets",)
+    return part

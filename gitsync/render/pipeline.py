@@ -1,0 +1,160 @@
+"""One real render: choose by what the path holds, gather the parts, patch, and check the whole."""
+
+import asyncio
+import posixpath
+from collections.abc import Awaitable, Mapping
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+
+from gitsync.model.errors import ManifestError, Problem
+from gitsync.model.objects import ObjectId
+from gitsync.model.redact import redact
+from gitsync.render.checkout import Found, inside, is_unchanged, refusal
+from gitsync.render.checks import duplicates
+from gitsync.render.command import run_command
+from gitsync.render.helm import build_chart, build_published_chart
+from gitsync.render.job import Job, together
+from gitsync.render.kustomize import build_kustomization
+from gitsync.render.patches import apply_patches
+from gitsync.render.plain import BUILD_FILES, CHART, KUSTOMIZATIONS, Listing, ParsedFiles, Parser
+from gitsync.render.result import Capabilities, Inputs, Part, Render
+from gitsync.source.listing import join
+
+MAX_NOTICES = 50
+
+
+@dataclass(frozen=True)
+class Build:
+    """What Kustomize or Helm made of one folder, and from what."""
+
+    part: Part
+    inputs: Inputs
+    asked_cluster: bool
+    capabilities: Capabilities | None
+
+
+@dataclass
+class Pipeline:
+    job: Job
+    parsed_files: ParsedFiles
+    earlier_builds: Mapping[str, Build]
+    # Both outlive a failure, so that its fix costs only the file that it changes.
+    builds: dict[str, Build] = field(default_factory=dict)
+    parts: dict[str, Part] = field(default_factory=dict)
+    _problems: list[Problem] = field(default_factory=list)
+
+    async def run(self) -> Render:
+        job = self.job
+        parts = await self._gather()
+        problems = self._problems + [problem for part in parts for problem in part.problems]
+        if job.app.patches and not problems:
+            parts = await apply_patches(job, parts)
+            problems = [problem for part in parts for problem in part.problems]
+        elif job.app.patches:
+            raise _failure(problems)
+        manifests = [manifest for part in parts for manifest in part.manifests]
+        identities: list[ObjectId] = [identity for part in parts for identity in part.ids]
+        problems += [fault for part in parts for fault in part.faults]
+        problems += duplicates(zip(identities, manifests, strict=True), job.app.namespace)
+        if problems:
+            raise _failure(problems)
+        notices = list(dict.fromkeys([*job.notices, *(text for part in parts for text in part.notices)]))
+        if len(notices) > MAX_NOTICES:
+            notices[MAX_NOTICES:] = [f"... and {len(notices) - MAX_NOTICES} more notices"]
+        return Render(tuple(manifests), tuple(map(redact, notices)), job.checkout.inputs, job.capabilities)
+
+    async def _gather(self) -> list[Part]:
+        job = self.job
+        if job.app.renderer:
+            return [await run_command(job, job.app.renderer, await asyncio.to_thread(self._locate))]
+        if job.app.helm.chart:
+            return [await build_published_chart(job, self._base(await asyncio.to_thread(self._locate)))]
+        parser = Parser(job, self.parsed_files)
+        self.parts = parser.parts
+        base, listed = await asyncio.to_thread(self._list_and_parse, parser)
+        steps = [self._build(found.path, base) for found in listed if found.is_directory]
+        steps += [parser.parse_encrypted(*file) for file in parser.encrypted]
+        await together(map(self._noting_problems, steps))
+        return [self.parts[found.path] for found in listed if found.path in self.parts]
+
+    async def _noting_problems(self, step: Awaitable[None]) -> None:
+        try:
+            await step
+        except ManifestError as error:
+            self._problems += error.problems
+
+    def _locate(self) -> Found:
+        checkout, path = self.job.checkout, self.job.app.path
+        # Other tools write the path from the repository's root with a leading slash.
+        wanted = inside("", path.lstrip("/"), "the app's `path`")
+        if found := checkout.find(wanted):
+            return found
+        parent, name = posixpath.split(wanted)
+        near = get_close_matches(name, checkout.children(parent), 1)
+        fix = f"Did you mean {join(parent, near[0])}?" if near else "Check the app's `path` and `ref`."
+        raise refusal("", f"the path {path} does not exist in this revision", fix)
+
+    @staticmethod
+    def _base(found: Found) -> str:
+        return found.path if found.is_directory else posixpath.dirname(found.path)
+
+    def _list_and_parse(self, parser: Parser) -> tuple[str, list[Found]]:
+        checkout, app = self.job.checkout, self.job.app
+        found = self._locate()
+        base = self._base(found)
+        if posixpath.basename(found.path) in BUILD_FILES:
+            found = checkout.require("", base, found.path)
+        if not found.is_directory:
+            listed = [found]
+        elif any(name in checkout.tree.children(base) for name in BUILD_FILES):
+            return base, [found]
+        else:
+            checkout.children(base)
+            listing = Listing(self.job, base)
+            listing.seen.update(posixpath.normpath(join(base, file)) for file in app.helm.values_files)
+            listing.walk(base)
+            listed = listing.found
+            self._problems += listing.problems
+            if app.include and not listed:
+                self.job.notices.append("`include` matches no file")
+        parser.parse([file for file in listed if not file.is_directory])
+        has_chart = any(checkout.tree.entry(join(item.path, CHART)) for item in listed if item.is_directory)
+        if (app.helm.values or app.helm.values_files) and not has_chart:
+            self.job.notices.append(
+                f"the `helm` settings are unused: there is no {CHART} under {base or '.'}"
+            )
+        return base, listed
+
+    async def _build(self, directory: str, base: str) -> None:
+        job, branch = self.job, self.job.branch()
+        build = self.earlier_builds.get(directory)
+        try:
+            if not (build and await self._still_holds(build, branch)):
+                children = job.checkout.tree.children(directory)
+                branch.checkout.inputs.update(
+                    (join(directory, name), children[name].id if name in children else None)
+                    for name in KUSTOMIZATIONS
+                )
+                if any(name in children for name in KUSTOMIZATIONS):
+                    part = await build_kustomization(branch, directory, nested=directory != base)
+                else:
+                    part = await build_chart(branch, directory, base)
+                part.notices += tuple(branch.notices)
+                build = Build(part, branch.checkout.inputs, branch.asked_cluster, branch.capabilities)
+            branch.checkout.inputs.update(build.inputs)
+            self.builds[directory], self.parts[directory] = build, build.part
+        finally:
+            job.checkout.inputs.update(branch.checkout.inputs)
+            job.may_recover |= branch.may_recover
+            if branch.asked_cluster:
+                job.asked_cluster, job.capabilities = True, branch.capabilities
+
+    @staticmethod
+    async def _still_holds(build: Build, job: Job) -> bool:
+        if not is_unchanged(build.inputs, job.checkout.tree):
+            return False
+        return not build.asked_cluster or build.capabilities == await job.ask_cluster()
+
+
+def _failure(problems: list[Problem]) -> ManifestError:
+    return ManifestError(list(dict.fromkeys(problems)))

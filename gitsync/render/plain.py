@@ -1,0 +1,148 @@
+"""Folders of YAML and JSON files."""
+
+import asyncio
+import posixpath
+from collections.abc import Callable, MutableMapping
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+
+from gitsync.model.errors import ManifestError, Problem
+from gitsync.model.yamltext import load_documents
+from gitsync.render.checkout import Found, broken_link, circular_link, unfetched_submodule
+from gitsync.render.documents import collect
+from gitsync.render.job import Job
+from gitsync.render.result import Part
+from gitsync.render.sops import ciphertext_problems, decrypt, encrypted_format
+from gitsync.source.listing import join
+
+KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+CHART = "Chart.yaml"
+BUILD_FILES = (*KUSTOMIZATIONS, CHART)
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+# macOS's resource forks, Emacs's locks, and the settings of sops itself.
+_LITTER = ("._", ".#", ".sops.yaml")
+
+# By the settings that bear on parsing, the path and the content's id.
+ParsedFiles = MutableMapping[tuple[str, str, str], Part]
+
+
+@dataclass
+class Listing:
+    """The files to parse and the folders that a program builds, in order."""
+
+    job: Job
+    root: str
+    found: list[Found] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    # A file that a link also leads to counts once.
+    seen: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self._included = _matcher(self.job.app.include)
+        self._excluded = _matcher(self.job.app.exclude)
+
+    def walk(self, directory: str, shown: str = "") -> None:
+        self.seen.add(directory)
+        children = self.job.checkout.tree.children(directory)
+        self.job.checkout.count(len(children), directory)
+        for name, entry in children.items():
+            found = Found(join(directory, name), entry)
+            if entry.kind in ("file", "executable"):
+                self._file(found, name, shown + name)
+            elif not (self._excluded and self._excluded(f"{shown}{name}/")):
+                try:
+                    self._other(found, name, shown + name)
+                except ManifestError as error:
+                    self.problems += error.problems
+
+    def _file(self, found: Found, name: str, shown: str) -> None:
+        if name.lower().endswith(_SUFFIXES) and not name.startswith(_LITTER):
+            self._add(found, shown)
+
+    def _add(self, found: Found, shown: str) -> None:
+        if found.path in self.seen or (self._excluded and self._excluded(shown)):
+            return
+        if not self._included or self._included(shown):
+            self.seen.add(found.path)
+            self.found.append(found)
+
+    def _other(self, found: Found, name: str, shown: str) -> None:
+        manifest_like = name.lower().endswith(_SUFFIXES)
+        if name.startswith(_LITTER) or (name.startswith(".") and (found.is_directory or not manifest_like)):
+            return
+        if found.entry.kind == "submodule":
+            raise unfetched_submodule(found.path)
+        if found.entry.kind == "link":
+            target = self.job.checkout.find(found.path)
+            if target is None:
+                if manifest_like or not posixpath.splitext(name)[1]:
+                    raise broken_link(found.path)
+                return
+            if not target.is_directory:
+                self._file(target, name, shown)
+                return
+            if f"{self.root}/".startswith(join(target.path, "")) and target.path != self.root:
+                raise circular_link(found.path)
+            self.job.checkout.children(target.path)
+            found = target
+        children = self.job.checkout.tree.children(found.path)
+        if build_file := next((file for file in BUILD_FILES if file in children), None):
+            self._add(found, f"{shown}/{build_file}")
+        elif found.path not in self.seen:
+            self.walk(found.path, shown + "/")
+
+
+@lru_cache(maxsize=256)
+def _matcher(patterns: tuple[str, ...]) -> Callable[[str], bool] | None:
+    if not patterns:
+        return None
+    from pathspec import GitIgnoreSpec
+
+    lines = [
+        "/" + pattern.removeprefix("./") if pattern.startswith("./") else pattern for pattern in patterns
+    ]
+    try:
+        return GitIgnoreSpec.from_lines(lines).match_file
+    except ValueError as error:
+        fix = "Write `include` and `exclude` as in a .gitignore file."
+        raise ManifestError([Problem(str(error), fix)]) from None
+
+
+class Parser:
+    """Parses only the files that no current render has parsed."""
+
+    def __init__(self, job: Job, cache: ParsedFiles) -> None:
+        self._job, self._cache = job, cache
+        # Plaintext is shared only among apps that have the same key.
+        self._scope = repr((job.app.substitute, job.app.decryption))
+        self.parts: dict[str, Part] = {}
+        self.encrypted: list[tuple[Found, bytes]] = []
+
+    def parse(self, files: list[Found]) -> None:
+        """Blocks. Leaves the SOPS files in `encrypted`."""
+        new = []
+        for file in files:
+            if part := self._cache.get((self._scope, file.path, file.entry.id)):
+                self.parts[file.path] = part
+            else:
+                new.append(file)
+        for file, data in zip(new, self._job.checkout.read([file.path for file in new]), strict=True):
+            if encrypted_format(data, file.path):
+                self.encrypted.append((file, data))
+            else:
+                self._parse(file, data, sensitive=False)
+
+    async def parse_encrypted(self, file: Found, data: bytes) -> None:
+        plaintext = await decrypt(self._job, file.path, data)
+        await asyncio.to_thread(self._parse, file, plaintext, sensitive=True)
+
+    def _parse(self, file: Found, data: bytes, sensitive: bool) -> None:
+        try:
+            part = collect(load_documents(data, file.path), file.path, self._job.app.substitute)
+            part.problems += tuple(ciphertext_problems(part.manifests, data))
+        except ManifestError as error:
+            part = Part(problems=tuple(error.problems))
+        if sensitive:
+            part.manifests = [replace(manifest, sensitive=True) for manifest in part.manifests]
+        self.parts[file.path] = self._cache[self._scope, file.path, file.entry.id] = part

@@ -1,0 +1,135 @@
+"""Files to objects, cached by everything that a render read."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field, replace
+from weakref import WeakValueDictionary
+
+from gitsync.config.app import App
+from gitsync.model.errors import ManifestError, Problem
+from gitsync.model.events import Listener, Rendered
+from gitsync.model.redact import redact
+from gitsync.render.checkout import Checkout, is_unchanged
+from gitsync.render.job import CapabilitySource, Job
+from gitsync.render.pipeline import Build, Pipeline
+from gitsync.render.plain import ParsedFiles
+from gitsync.render.result import Capabilities, Inputs, Part, Render
+from gitsync.source.tree import Entry, Tree
+from gitsync.tools.run import MAX_RUNNING
+
+__all__ = ["Capabilities", "Render", "Renderer"]
+
+# The tip, and the revision that drift is repaired from.
+RENDERS_KEPT = 2
+
+_SETTINGS = {"path", "namespace", "include", "exclude", "helm", "kustomize", "patches"}
+_SETTINGS |= {"renderer", "substitute", "decryption"}
+
+
+@dataclass(frozen=True, eq=False)
+class _Outcome:
+    settings: str
+    inputs: Inputs
+    asked_cluster: bool
+    capabilities: Capabilities | None
+    result: Render | list[Problem]
+    builds: dict[str, Build]
+    parts: dict[str, Part]  # keeps them in the shared cache of parsed files
+
+    def deliver(self) -> Render:
+        if isinstance(self.result, Render):
+            return self.result
+        raise ManifestError(self.result)
+
+
+@dataclass
+class _Flight:
+    task: asyncio.Task[_Outcome]
+    callers: int = 0
+
+
+@dataclass
+class _Memory:
+    app: App | None = None
+    settings: str = ""
+    outcomes: list[_Outcome] = field(default_factory=list)  # the last used comes first
+    flights: dict[tuple[str, Entry | None, bool], _Flight] = field(default_factory=dict)
+
+    def settings_of(self, app: App) -> str:
+        # As JSON, because in Python `true` equals `1`.
+        if app is not self.app:
+            self.app, self.settings = app, app.model_dump_json(include=_SETTINGS)
+        return self.settings
+
+    def keep(self, outcome: _Outcome) -> None:
+        """A run of broken commits does not push out the renders that worked."""
+        recent = [outcome, *(other for other in self.outcomes if other is not outcome)]
+        renders = [other for other in recent if isinstance(other.result, Render)][:RENDERS_KEPT]
+        failures = [other for other in recent if not isinstance(other.result, Render)][:1]
+        self.outcomes = [other for other in recent if other in renders or other in failures]
+
+
+class Renderer:
+    def __init__(self, listener: Listener | None = None) -> None:
+        self._listener = listener
+        self._apps: dict[str, _Memory] = {}
+        self._parsed_files: ParsedFiles = WeakValueDictionary()
+        self._turns = asyncio.Semaphore(MAX_RUNNING)
+
+    async def render(self, app: App, tree: Tree, capabilities: CapabilitySource | None = None) -> Render:
+        """The same Render object for as long as the app's settings and inputs are the same.
+
+        Raises ManifestError with all problems together, or another GitsyncError.
+        """
+        memory = self._apps.get(app.name) or self._apps.setdefault(app.name, _Memory())
+        settings = memory.settings_of(app)
+        for outcome in memory.outcomes:
+            if outcome.settings != settings or not is_unchanged(outcome.inputs, tree):
+                continue
+            if outcome.asked_cluster and outcome.capabilities != (capabilities and await capabilities()):
+                continue
+            if outcome is not memory.outcomes[0]:
+                memory.keep(outcome)
+            return outcome.deliver()
+        key = settings, tree.entry(""), capabilities is None
+        if key not in memory.flights:
+            job = Job(app, Checkout(tree), capabilities, self._turns)
+            memory.flights[key] = _Flight(asyncio.create_task(self._render(job, memory, settings)))
+        flight = memory.flights[key]
+        flight.callers += 1
+        try:
+            return (await asyncio.shield(flight.task)).deliver()
+        finally:
+            flight.callers -= 1
+            if not flight.callers:
+                del memory.flights[key]
+                # Nobody wants it any more: end its programs, and see its folder removed.
+                if flight.task.cancel():
+                    await asyncio.gather(flight.task, return_exceptions=True)
+
+    def forget(self, app_name: str) -> None:
+        self._apps.pop(app_name, None)
+
+    async def _render(self, job: Job, memory: _Memory, settings: str) -> _Outcome:
+        started = time.monotonic()
+        earlier = [outcome for outcome in reversed(memory.outcomes) if outcome.settings == settings]
+        builds = {folder: build for outcome in earlier for folder, build in outcome.builds.items()}
+        pipeline = Pipeline(job, self._parsed_files, builds)
+        result: Render | list[Problem]
+        try:
+            result = await pipeline.run()
+        except ManifestError as error:
+            result = [replace(problem, cause=redact(problem.cause)) for problem in error.problems]
+        source = settings, job.checkout.inputs, job.asked_cluster, job.capabilities
+        outcome = _Outcome(*source, result, pipeline.builds, pipeline.parts)
+        if isinstance(result, Render):
+            if self._listener:
+                self._listener(Rendered(job.app.name, len(result.manifests), time.monotonic() - started))
+        elif job.may_recover:
+            return outcome
+        # A render of another commit, with the same inputs, may have finished meanwhile.
+        for other in memory.outcomes:
+            if (other.settings, other.inputs, other.asked_cluster, other.capabilities) == source:
+                outcome = other
+        memory.keep(outcome)
+        return outcome

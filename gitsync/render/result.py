@@ -1,0 +1,36 @@
+"""What a render gives, and the parts it is made of."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from gitsync.model.errors import Problem
+from gitsync.model.objects import Manifest, ObjectId
+
+Inputs = Mapping[str, str | None]
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    version: str
+    api_versions: frozenset[str]  # group/version and group/version/Kind
+
+
+@dataclass(frozen=True)
+class Render:
+    manifests: tuple[Manifest, ...]
+    notices: tuple[str, ...]
+    # Each path it depended on, with its Entry.id or None if absent. A directory stands for all below it.
+    inputs: Inputs
+    # Set only where the render used them.
+    capabilities: Capabilities | None
+
+
+@dataclass(slots=True, weakref_slot=True)
+class Part:
+    """The objects of one file, or of one program's run. Later renders reuse it as it is."""
+
+    manifests: list[Manifest] = field(default_factory=list)
+    ids: list[ObjectId] = field(default_factory=list)  # one for each manifest
+    notices: tuple[str, ...] = ()
+    problems: tuple[Problem, ...] = ()  # what gave no object at all
+    faults: tuple[Problem, ...] = ()  # what is wrong with the objects; a patch may cure it

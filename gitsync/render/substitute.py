@@ -1,0 +1,89 @@
+"""Replaces ${NAME} in parsed objects, so that no value can change their structure."""
+
+import re
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+from gitsync.model import marks
+from gitsync.model.errors import Problem
+from gitsync.model.fields import FieldPath
+from gitsync.model.objects import Manifest, dig
+from gitsync.model.yamltext import Document, decode
+from gitsync.render.checks import problem_at
+
+_OPT_OUTS = (marks.PREFIX + "substitute", "kustomize.toolkit.fluxcd.io/substitute")
+_VARIABLE = re.compile(r"\$(?P<escape>\$)(?=\{)|\$\{(?P<name>[A-Za-z_]\w*+)(?P<rest>[^{}]*+)\}", re.ASCII)
+_DEFAULT = re.compile(r":?[-=](.*)", re.DOTALL)
+_AS_TEXT = ":text"
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{,17}")
+# Kustomize drops the quotes around "${PORT}", so places that take only text are known by name.
+_TEXT_HOLDERS = frozenset(
+    {"metadata", "labels", "annotations", "matchLabels", "selector", "nodeSelector", "data", "stringData"}
+    | {"args", "command"}
+)
+
+
+def substitute(
+    manifest: Manifest, variables: dict[str, str], document: Document, prefix: FieldPath
+) -> tuple[Manifest, list[Problem]]:
+    problems: list[Problem] = []
+
+    def lookup(match: re.Match[str], path: FieldPath) -> str:
+        name, rest = match["name"], match["rest"]
+        if match["escape"]:
+            return "$"
+        if default := _DEFAULT.fullmatch(rest):
+            unset = name not in variables or (rest[0] == ":" and not variables[name])
+            return default[1] if unset else variables[name]
+        if name in variables and rest in ("", _AS_TEXT):
+            return variables[name]
+        literal = "write $${ to keep it as it is."
+        if name not in variables:
+            cause, fix = (
+                f"uses ${{{name}}}, which is not set",
+                f"Add it to the app's `substitute`, or {literal}",
+            )
+        else:
+            cause, fix = (
+                f"applies a shell function to ${{{name}}}",
+                f"Use a variable of its own, or {literal}",
+            )
+        problems.append(problem_at(manifest, path, cause, fix))
+        return ""
+
+    def text(value: str, path: FieldPath) -> str:
+        return _VARIABLE.sub(lambda match: lookup(match, path), value) if "${" in value else value
+
+    def walk(value: Any, path: FieldPath) -> Any:
+        if isinstance(value, dict):
+            return {text(key, (*path, key)): walk(item, (*path, key)) for key, item in value.items()}
+        if isinstance(value, list):
+            return [walk(item, (*path, index)) for index, item in enumerate(value)]
+        if not isinstance(value, str) or "${" not in value:
+            return value
+        result = text(value, path)
+        if (result in ("true", "false") or _INTEGER.fullmatch(result)) and not stays_text(value, path):
+            return result == "true" if result.isalpha() else int(result)
+        return result
+
+    def stays_text(value: str, path: FieldPath) -> bool:
+        if f"{_AS_TEXT}}}" in value or path[-1] == "name" or (len(path) > 1 and path[-2] in _TEXT_HOLDERS):
+            return True
+        if len(path) > 2 and path[-3] == "env":
+            return True
+        number = document.line_of((*prefix, *path))
+        line = _lines(document.data)[number - 1 : number]
+        return any(f"{quote}{value}{quote}" in text for text in line for quote in "\"'")
+
+    marked = (
+        dig(manifest.body, "metadata", part, key) for part in ("annotations", "labels") for key in _OPT_OUTS
+    )
+    if "disabled" in marked:
+        return manifest, []
+    return replace(manifest, body=walk(manifest.body, ())), list(dict.fromkeys(problems))
+
+
+@lru_cache(maxsize=1)
+def _lines(data: bytes) -> list[str]:
+    return decode(data).split("\n")
