@@ -61,8 +61,6 @@ def _application(called: str) -> typer.Typer:
     application.callback()(_options)
     for name in [called] if called in COMMANDS else COMMANDS:
         module, _, function = COMMANDS[name].partition(".")
-        if not Path(__file__).with_name(f"{module}.py").exists():
-            continue
         command = getattr(import_module(f"gitsync.cli.{module}"), function)
         if name == "tools":
             tools = _group("Install kustomize, helm, sops and other outside programs.")

@@ -1,10 +1,12 @@
 """Arguments and options that several commands share."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
+from gitsync.config.names import LABEL_RULE, is_dns_label
 from gitsync.model.durations import parse_duration
 
 
@@ -16,6 +18,18 @@ def seconds(text: str) -> float:
     if not 0 < length <= parse_duration("3650d"):
         raise typer.BadParameter(f"{text!r} is out of range; give more than nothing and at most 3650d")
     return length
+
+
+def revision(text: str) -> str:
+    if not re.fullmatch(r"(sha256:)?[0-9a-f]{7,64}", text.lower()):
+        raise typer.BadParameter(f"{text!r} is not a commit's SHA; give at least its first 7 characters")
+    return text.lower()
+
+
+def _namespace(text: str) -> str:
+    if not is_dns_label(text):
+        raise typer.BadParameter(f"{text!r} is not a namespace's name; {LABEL_RULE}")
+    return text
 
 
 def _app_names(context: typer.Context, incomplete: str) -> list[str]:
@@ -36,7 +50,10 @@ Kubeconfig = Annotated[
 ]
 Context = Annotated[str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig's context.")]
 StateNamespace = Annotated[
-    str | None, typer.Option("--state-namespace", metavar="NAME", help="Where gitsync keeps its state.")
+    str | None,
+    typer.Option(
+        "--state-namespace", metavar="NAME", parser=_namespace, help="Where gitsync keeps its state."
+    ),
 ]
 Config = Annotated[Path, typer.Option("--config", "-c", metavar="FILE", help="The configuration.")]
 
@@ -47,6 +64,7 @@ LookIn = Annotated[
         "--namespace",
         "-n",
         metavar="NAME",
+        parser=_namespace,
         help="Only apps that are recorded in, or sync to, this namespace.",
     ),
 ]
@@ -82,7 +100,10 @@ Name = Annotated[
     ),
 ]
 Namespace = Annotated[
-    str | None, typer.Option("--namespace", "-n", metavar="NAME", help="For objects that name no namespace.")
+    str | None,
+    typer.Option(
+        "--namespace", "-n", metavar="NAME", parser=_namespace, help="For objects that name no namespace."
+    ),
 ]
 Values = Annotated[
     list[str] | None,
@@ -104,3 +125,4 @@ Adopt = Annotated[
 TrustRef = Annotated[
     bool, typer.Option("--trust-ref", help="Let --ref run the app's renderer and decrypt its secrets.")
 ]
+Rerun = Annotated[bool, typer.Option("--rerun", help="Run failed Jobs and hooks again.")]

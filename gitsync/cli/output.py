@@ -27,17 +27,13 @@ def write_result(safe_text: str) -> None:
         raise SystemExit(128 + signal.SIGPIPE)
 
 
-def say(text: str) -> None:
+def say(text: str, end: str = "\n") -> None:
     """Never fails: a sync goes on even if nobody reads its progress."""
-    _write(sys.stderr, redact(text) + "\n")
+    _write(sys.stderr, redact(text) + end)
 
 
 def say_error(message: str) -> None:
     say("\n".join(f"error: {line}" if line[:1].strip() else line for line in redact(message).splitlines()))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}" + ("" if number == 1 else "s")
 
 
 def _write(stream: TextIO, text: str) -> bool:

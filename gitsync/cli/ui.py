@@ -1,6 +1,6 @@
 """gitsync ui."""
 
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -25,20 +25,16 @@ def ui(
     """Serve a live, read-only dashboard of the apps, and print its address."""
     import asyncio
 
-    from gitsync.cluster.api import Api
-    from gitsync.cluster.credentials import Credentials
+    from gitsync.cli.records import Where, open_records
     from gitsync.config.settings import Dashboard
     from gitsync.dashboard.server import serve_dashboard
-    from gitsync.state.overview import Overview
 
     async def serve() -> None:
         settings = Dashboard(listen=listen, allowed_hosts=tuple(allow_host or ()))
-        api = Api(Credentials(kubeconfig, context))
-        async with AsyncExitStack() as stack:
-            stack.push_async_callback(api.close)
-            overview = await Overview.open(api, state_namespace, watch=True)
-            stack.push_async_callback(overview.close)
-            url = await stack.enter_async_context(serve_dashboard(settings, overview, api))
+        async with (
+            open_records(Where(kubeconfig, context, state_namespace), watch=True) as records,
+            serve_dashboard(settings, records.overview, records.api) as url,
+        ):
             write_result(url + "\n")
             say("The dashboard is at that address. It has no login. Ctrl-C stops it.")
             await asyncio.Event().wait()

@@ -1,0 +1,62 @@
+"""What is the matter with an app, and what to do about it."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from gitsync.cli.words import counted, span_between
+from gitsync.model.commit import short
+from gitsync.model.status import Health, SyncStatus
+from gitsync.state.overview import AppView
+
+
+def has_daemon(view: AppView) -> bool:
+    return view.status.daemon and not view.status.left_behind
+
+
+def is_failing(view: AppView) -> bool:
+    return view.status.sync is SyncStatus.FAILED or view.status.health is Health.DEGRADED
+
+
+def causes(view: AppView) -> list[str]:
+    """The recorded message, then each unready object that it does not explain."""
+    message = view.status.message
+    unready = [(key, verdict) for key, verdict in view.objects().items() if not verdict.ready]
+    unready.sort(key=lambda item: item[1].health is not Health.DEGRADED)
+    return message.splitlines() + [
+        f"{key}: {verdict.message or verdict.health}" for key, verdict in unready if f"{key}:" not in message
+    ]
+
+
+def conditions(view: AppView) -> Iterator[str]:
+    """What the words for sync and health do not tell."""
+    if pin := view.requests.pin:
+        by = f" by {pin.by}" if pin.by else ""
+        yield f"Pinned to {short(pin.revision)}{by}: new commits are not applied"
+    elif automatic := view.status.pin:
+        yield f"Rolled back to {short(automatic.revision)}, as {short(automatic.failed_revision)} failed"
+    if view.status.left_behind:
+        yield "Left behind: no configuration has this app any more, and its objects remain"
+
+
+def next_step(view: AppView, now: datetime) -> str:
+    """Empty where nothing needs doing, or waiting is all there is to do."""
+    name, status = view.name, view.status
+    if status.left_behind:
+        return f"put it back in the configuration, or delete it with `gitsync uninstall {name}`"
+    if status.sync is SyncStatus.SUSPENDED or view.requests.pin:
+        return f"`gitsync resume {name}` follows Git again"
+    if status.pin:
+        return f"push a fix, or try the failed commit again with `gitsync resume {name}`"
+    if status.hold and status.sync is not SyncStatus.FAILED:
+        how = f"gitsync approve {name}" if status.daemon else "gitsync sync --approve-prune"
+        return f"`{how}` deletes {counted(len(view.record.held()), 'object')}; a revert cancels that"
+    if not status.daemon and not view.ok:
+        return f"{'fix the cause and ' if is_failing(view) else ''}run `gitsync sync` again"
+    if not is_failing(view):
+        return ""
+    step = "push a fix"
+    if status.healthy_revision and status.applied_revision != status.healthy_revision:
+        step += f", or return to {short(status.healthy_revision)} with `gitsync rollback {name}`"
+    if status.retry_at and status.retry_at > now:
+        step += f"; the next retry is in {span_between(now, status.retry_at)}"
+    return step

@@ -1,0 +1,90 @@
+"""What a configuration needs on this machine: secrets, files and programs."""
+
+import os
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from gitsync.cli.words import counted
+from gitsync.config.app import App
+from gitsync.config.base import SecretRef, Section
+from gitsync.config.names import DIR, is_remote
+from gitsync.config.rendering import Helm, Kustomize
+from gitsync.config.settings import Settings
+from gitsync.model.errors import GitsyncError, ToolError
+from gitsync.tools.locations import find_program
+
+
+class Finding(NamedTuple):
+    level: Literal["ok", "note", "warning", "problem"]
+    text: str
+
+
+def local_findings(settings: Settings) -> Iterator[Finding]:
+    secrets = [each for each in dict.fromkeys(_secrets(settings)) if DIR not in (each.file or each.env or "")]
+    unreadable = [cause for secret in secrets if (cause := _why_unreadable(secret))]
+    yield from (Finding("warning", cause) for cause in unreadable)
+    if secrets and not unreadable:
+        yield Finding("ok", f"{counted(len(secrets), 'secret')} can be read")
+
+    paths = {path: app for app in settings.apps for path in _paths(app)}
+    for path, app in paths.items():
+        if not os.access(path, os.R_OK):
+            yield Finding("warning", f"app {app.name}: {path} is missing or unreadable")
+
+    needed = {program: app for app in settings.apps for program in _programs(app)}
+    found = []
+    for program in dict.fromkeys([*needed, "kustomize", "helm"] if settings.apps else []):
+        try:
+            find_program(program)
+            found.append(program)
+        except ToolError as error:
+            if program in needed:
+                yield Finding("warning", f"app {needed[program].name}: {error}")
+            else:
+                yield Finding("note", f"{error} Only apps whose files use it need it.")
+    if found:
+        yield Finding("ok", f"found {', '.join(found)}")
+
+
+def _secrets(value: object) -> Iterator[SecretRef]:
+    if isinstance(value, SecretRef):
+        yield value
+    elif isinstance(value, Section | tuple):
+        for item in vars(value).values() if isinstance(value, Section) else value:
+            yield from _secrets(item)
+
+
+def _why_unreadable(secret: SecretRef) -> str:
+    try:
+        secret.read()
+    except GitsyncError as error:
+        return str(error)
+    return ""
+
+
+def _paths(app: App) -> Iterator[str]:
+    if not is_remote(app.repo):
+        yield app.repo
+    if app.auth:
+        yield from filter(None, (app.auth.known_hosts, app.auth.ca_file))
+    if app.signed_by:
+        yield from app.signed_by.gpg_key_files
+    if app.cluster and app.cluster.kubeconfig:
+        yield app.cluster.kubeconfig
+
+
+def _programs(app: App) -> list[str]:
+    remote = is_remote(app.repo)
+    wanted = {
+        "git": remote or app.ref,
+        "ssh": remote and ("://" not in app.repo or app.repo.startswith("ssh://")),
+        "ssh-keygen": app.signed_by and app.signed_by.ssh_keys,
+        "gpg": app.signed_by and app.signed_by.gpg_key_files,
+        "kustomize": app.patches or app.kustomize != Kustomize(),
+        "helm": app.helm != Helm() or app.kustomize.helm_charts,
+        "sops": app.decryption,
+    }
+    # A command with a slash is the repository's own script.
+    if app.renderer and "/" not in app.renderer.command[0]:
+        wanted[app.renderer.command[0]] = True
+    return [program for program, is_needed in wanted.items() if is_needed]

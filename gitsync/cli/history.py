@@ -1,0 +1,73 @@
+"""gitsync history."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from gitsync.cli import options
+from gitsync.cli.lines import Line, Span, at_most, paragraph, show, table, terminal_width
+from gitsync.cli.output import result_json, say
+from gitsync.cli.signals import run_async
+from gitsync.cli.words import DONE, span_between, state, totals
+from gitsync.model.commit import short
+from gitsync.model.durations import format_duration
+from gitsync.model.objects import Json
+from gitsync.model.status import Outcome
+
+if TYPE_CHECKING:
+    from gitsync.state.record import Attempt
+
+_HEADERS = ("REVISION", "OUTCOME", "AGE", "TOOK", "CHANGES", "COMMIT")
+
+
+def history(
+    app: options.AppName,
+    output: options.TextOrJson = "text",
+    config: options.StateConfig = None,
+    namespace: options.LookIn = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    state_namespace: options.StateNamespace = None,
+) -> None:
+    """List an app's recent syncs, newest first."""
+    from gitsync.cli.records import Where, open_records
+
+    async def read() -> "Sequence[Attempt]":
+        async with open_records(Where(kubeconfig, context, state_namespace, namespace, config)) as records:
+            return records.app(app).status.history
+
+    attempts = run_async(read())
+    if output == "json":
+        result_json([_as_json(attempt) for attempt in attempts])
+    elif attempts:
+        show(history_lines(attempts, datetime.now(UTC), terminal_width()))
+    else:
+        say(f"{app} has not been synced yet. `gitsync status {app}` says why")
+
+
+def history_lines(attempts: "Sequence[Attempt]", now: datetime, width: int | None) -> Iterator[Line]:
+    header, *rows = table(_HEADERS, [_row(attempt, now) for attempt in attempts], width)
+    yield header
+    for attempt, row in zip(attempts, rows, strict=True):
+        yield row
+        if attempt.outcome in (Outcome.FAILED, Outcome.HELD):
+            yield from at_most(
+                2, paragraph(attempt.message, state(attempt.outcome).style, indent=2), indent=2
+            )
+
+
+def _row(attempt: "Attempt", now: datetime) -> list[str | Span]:
+    commit, outcome = attempt.commit, state(attempt.outcome)
+    return [
+        short(commit.revision),
+        Span(f"{outcome.text} (rollback)", outcome.style) if attempt.rollback else outcome,
+        span_between(attempt.started, now),
+        format_duration((attempt.finished - attempt.started).total_seconds()) if attempt.finished else "",
+        totals(attempt.written, DONE),
+        f"{commit.subject} ({commit.author})" if commit.author else commit.subject,
+    ]
+
+
+def _as_json(attempt: "Attempt") -> Json:
+    fields = attempt.model_dump(mode="json", by_alias=True)
+    return {**fields.pop("commit"), **fields}

@@ -1,0 +1,110 @@
+"""Finds recorded apps for the commands that show or operate them."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from gitsync.cluster.api import Api
+from gitsync.cluster.credentials import Credentials
+from gitsync.cluster.discovery import CONFIG_MAPS
+from gitsync.cluster.errors import ApiError
+from gitsync.model.errors import UsageError
+from gitsync.model.objects import dig
+from gitsync.state.overview import AppView, Overview
+from gitsync.state.record import Stored
+from gitsync.state.requests import Sort, put_request
+from gitsync.state.shelf import Shelf
+
+# Ages grow, suspensions end and daemons die without any event.
+TICK_SECONDS = 1
+SETTLE_SECONDS = 0.05
+# A watch reconnects silently for ever, so it alone would show a lost cluster's last state as current.
+PROBE_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Where:
+    """The options that say where to look, in their order of precedence after the cluster's."""
+
+    kubeconfig: str | None = None
+    context: str | None = None
+    state_namespace: str | None = None
+    namespace: str | None = None
+    config: Path | None = None
+
+
+class Records:
+    def __init__(self, api: Api, overview: Overview, namespace: str | None) -> None:
+        self.overview, self.api, self._namespace = overview, api, namespace
+
+    def apps(self) -> list[AppView]:
+        return [view for view in self.overview.apps() if self._is_wanted(view)]
+
+    def find(self, name: str) -> AppView | None:
+        """Raises UsageError if several namespaces have an app of that name."""
+        found = (self.overview.find(name, place) for other, place in self.overview.names() if other == name)
+        views = [view for view in found if view and self._is_wanted(view)]
+        if len(views) > 1:
+            return self.overview.app(name)
+        return views[0] if views else None
+
+    def app(self, name: str) -> AppView:
+        if view := self.find(name):
+            return view
+        elsewhere = self.overview.app(name)
+        raise UsageError(
+            f"app {name} is recorded in {elsewhere.state_namespace}, not in {self._namespace}. Leave out -n"
+        )
+
+    def _is_wanted(self, view: AppView) -> bool:
+        return self._namespace in (None, view.state_namespace, view.status.target.namespace)
+
+    async def changes(self) -> AsyncIterator[None]:
+        """Yields at once, then at every change and every tick."""
+        probed = time.monotonic()
+        while True:
+            change = self.overview.next_change()
+            yield
+            with suppress(TimeoutError):
+                async with asyncio.timeout(TICK_SECONDS):
+                    await change.wait()
+            await asyncio.sleep(SETTLE_SECONDS)
+            await self.overview.reconnect()
+            if time.monotonic() - probed > PROBE_SECONDS:
+                await self.api.get("/version")
+                probed = time.monotonic()
+
+    async def request(self, view: AppView, sort: Sort, request: Stored | None) -> None:
+        await put_request(Shelf(self.api, CONFIG_MAPS, view.state_namespace), view.name, sort, request)
+
+    async def user(self) -> str:
+        """Who the cluster takes us for; empty where it will not say."""
+        review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
+        try:
+            reply = await self.api.send("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", review)
+        except ApiError:
+            return ""
+        return str(dig(reply.body, "status", "userInfo", "username") or "")[:500]
+
+
+@asynccontextmanager
+async def open_records(where: Where, *, watch: bool = False) -> AsyncIterator[Records]:
+    state_namespace = where.state_namespace
+    only = None if state_namespace else where.namespace
+    if where.config:
+        from gitsync.config.load import load_settings
+
+        configured = load_settings(where.config).state_namespace
+        state_namespace = state_namespace or (None if only else configured)
+    api = Api(Credentials(where.kubeconfig, where.context))
+    try:
+        overview = await Overview.open(api, state_namespace, watch=watch, fallback=only or "")
+        try:
+            yield Records(api, overview, only)
+        finally:
+            await overview.close()
+    finally:
+        await api.close()

@@ -1,0 +1,73 @@
+"""gitsync render."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from gitsync.cli import options
+from gitsync.cli.output import say, write_result
+from gitsync.cli.signals import run_async
+from gitsync.model.objects import Json
+from gitsync.model.redact import mask_object
+
+if TYPE_CHECKING:
+    from gitsync.config.app import App
+    from gitsync.sync.setup import Setup
+
+
+def render(
+    apps: options.AppNames = None,
+    config: options.TargetConfig = None,
+    source: options.Source = None,
+    ref: options.Ref = None,
+    path: options.SourcePath = None,
+    name: options.Name = None,
+    namespace: options.Namespace = None,
+    values: options.Values = None,
+    output: Annotated[
+        Literal["yaml", "json"], typer.Option("--output", "-o", help="JSON is a v1 List.")
+    ] = "yaml",
+    trust_ref: options.TrustRef = False,
+    kubeconfig: Annotated[str | None, typer.Option(hidden=True)] = None,
+    context: Annotated[str | None, typer.Option(hidden=True)] = None,
+    state_namespace: Annotated[str | None, typer.Option(hidden=True)] = None,
+) -> None:
+    """Print the rendered objects, with Secrets masked. Needs no cluster.
+
+    The options that choose a cluster are accepted and ignored, so one set of arguments serves sync, diff and
+    render.
+    """
+    import json
+
+    from gitsync.cli.target import Target
+    from gitsync.model.yamltext import dump_yaml
+
+    target = Target(apps or (), config, source, ref, path, name, namespace, values or (), trust_ref)
+    objects = [mask_object(body) for body in run_async(_rendered(target.setup(), target.names))]
+    if output == "json":
+        write_result(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}, indent=2) + "\n")
+    else:
+        write_result("---\n".join(map(dump_yaml, objects)))
+
+
+async def _rendered(setup: "Setup", names: Sequence[str]) -> list[Json]:
+    from gitsync.cli.each_app import combined, for_each_app
+    from gitsync.sync.load import Loader
+
+    loader = Loader(lambda _: None, setup.stdin)
+
+    async def bodies(app: "App") -> list[Json]:
+        rendered = await loader.renderer.render(app, (await loader.fetch(app)).tree)
+        for notice in rendered.notices:
+            say(f"note: {app.name}: {notice}" if len(apps) > 1 else f"note: {notice}")
+        return [manifest.body for manifest in rendered.manifests]
+
+    try:
+        apps = await loader.select(setup.settings.apps, names)
+        results, failures = await for_each_app(apps, bodies)
+    finally:
+        await loader.close()
+    if failures:
+        raise combined(failures, len(apps))
+    return [body for result in results for body in result]

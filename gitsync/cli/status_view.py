@@ -1,0 +1,90 @@
+"""What `status` shows: every app in a table, with what is wrong under its row."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from gitsync.cli.advice import causes, conditions, has_daemon, is_failing, next_step
+from gitsync.cli.app_view import app_lines
+from gitsync.cli.lines import BLANK, Line, Span, at_most, line, table
+from gitsync.cli.records import Records
+from gitsync.cli.words import counted, span_between, state
+from gitsync.model.commit import short
+from gitsync.model.objects import Json
+from gitsync.model.status import SyncStatus
+from gitsync.state.overview import AppView, DaemonState
+
+MAX_CAUSES = 3
+_HEADERS = ("APP", "SYNC", "HEALTH", "REVISION", "AGE", "COMMIT")
+_DOWN = "The daemon is down: nothing is being synced, and what follows may be out of date."
+_NO_APPS = (
+    "No apps are recorded here. Sync one with `gitsync sync --from DIRECTORY`, or try --state-namespace."
+)
+_CLOSINGS = {
+    "running": "The daemon is running.",
+    "down": "Check the daemon's pod and its logs.",
+    "none": "No daemon is watching, so this is as of the last sync.",
+}
+
+
+@dataclass(frozen=True)
+class Report:
+    views: list[AppView]
+    daemon: DaemonState
+    now: datetime
+    in_depth: bool = False
+
+    @classmethod
+    def of(cls, records: Records, app: str | None) -> "Report":
+        views = records.apps() if app is None else [records.app(app)]
+        return cls(views, records.overview.daemon(views), datetime.now(UTC), in_depth=app is not None)
+
+    @property
+    def ok(self) -> bool:
+        return bool(self.views) and all(view.ok for view in self.views) and self.daemon != "down"
+
+    def as_json(self) -> Json:
+        return {"daemon": self.daemon, "apps": [view.as_json() for view in self.views]}
+
+    def lines(self, width: int | None) -> list[Line]:
+        lines = [line(Span(_DOWN, "bold red")), BLANK] if self.daemon == "down" else []
+        if not self.views:
+            return [*lines, line(_NO_APPS)]
+        if self.in_depth:
+            closing = _CLOSINGS[self.daemon if has_daemon(self.views[0]) else "none"]
+            return [*lines, *app_lines(self.views[0], self.now), BLANK, line(Span(closing, "dim"))]
+        return [*lines, *self._table(width), BLANK, line(self._tally(), " ", _CLOSINGS[self.daemon])]
+
+    def _table(self, width: int | None) -> Iterator[Line]:
+        views = sorted(self.views, key=_urgency)
+        qualify = len({view.state_namespace for view in views}) > 1
+        header, *rows = table(_HEADERS, [self._row(view, qualify) for view in views], width)
+        yield header
+        for view, row in zip(views, rows, strict=True):
+            yield row
+            style = "red" if is_failing(view) else ""
+            found = [] if view.ok else [line(Span(text, style), indent=2) for text in causes(view)]
+            yield from at_most(MAX_CAUSES, found, indent=2)
+            yield from (line(Span(text, "cyan"), indent=2) for text in conditions(view))
+            if step := next_step(view, self.now):
+                yield line(Span("Next: ", "bold"), step, indent=2)
+
+    def _row(self, view: AppView, qualify: bool) -> list[str | Span]:
+        status = view.status
+        return [
+            Span(f"{view.name} ({view.state_namespace})" if qualify else view.name, "bold"),
+            state(status.sync),
+            state(status.health),
+            short(view.revision),
+            span_between(status.since, self.now) if status.since else "",
+            status.commit.subject if status.commit else "",
+        ]
+
+    def _tally(self) -> str:
+        good, total = sum(view.ok for view in self.views), counted(len(self.views), "app")
+        return f"{total if good == len(self.views) else f'{good} of {total}'} synced and healthy."
+
+
+def _urgency(view: AppView) -> tuple[bool, ...]:
+    remarkable = view.status.left_behind or view.pinned_to is not None
+    return not is_failing(view), view.status.sync is not SyncStatus.HELD, view.ok, not remarkable

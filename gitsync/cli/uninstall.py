@@ -1,0 +1,92 @@
+"""gitsync uninstall."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gitsync.cli import options
+from gitsync.cli.output import result, say
+from gitsync.cli.signals import run_async
+from gitsync.cli.words import counted
+from gitsync.model.errors import GitsyncError
+
+if TYPE_CHECKING:
+    from gitsync.cli.records import Where
+    from gitsync.sync.uninstall import Removal
+
+
+def uninstall(
+    app: options.AppName,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    keep_objects: Annotated[
+        bool, typer.Option("--keep-objects", help="Only forget the app; delete none of its objects.")
+    ] = False,
+    timeout: Annotated[
+        float | None, typer.Option(metavar="DURATION", parser=options.seconds, help="By default 5m.")
+    ] = None,
+    config: options.StateConfig = None,
+    namespace: options.LookIn = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    state_namespace: options.StateNamespace = None,
+) -> None:
+    """Delete an app's objects and its record, after listing them and asking.
+
+    Refused while a daemon has the app: take it out of the configuration first.
+    """
+    from gitsync.cli.records import Where
+
+    where = Where(kubeconfig, context, state_namespace, namespace, config)
+    run_async(_uninstall(where, app, yes, keep_objects, timeout or 300))
+
+
+async def _uninstall(where: "Where", app: str, yes: bool, keep_objects: bool, timeout: float) -> None:
+    from gitsync.cli.records import open_records
+    from gitsync.config.load import load_settings
+    from gitsync.config.settings import Settings
+    from gitsync.sync import uninstall as removal
+    from gitsync.sync.engine import open_engine
+    from gitsync.sync.setup import Setup
+
+    async with open_records(where) as records:
+        state_namespace = records.app(app).state_namespace
+    settings = load_settings(where.config) if where.config else Settings()
+    setup = Setup(settings, where.config, where.kubeconfig, where.context, state_namespace)
+    async with open_engine(setup, lambda _: None) as engine:
+        plan = await removal.plan_removal(engine, app, keep_objects)
+        _list(plan)
+        question = f"Delete {counted(len(plan.delete), 'object')} and forget" if plan.delete else "Forget"
+        if not yes:
+            await _confirm(f"{question} {app}?")
+        remaining = await removal.uninstall(engine, plan, timeout)
+    if remaining:
+        stuck = [f"{key}: {reason}" for key, reason in remaining.items()]
+        raise GitsyncError("\n".join([*stuck, f"{app} stays recorded. Mend that and uninstall it again"]))
+    kept = f", {len(plan.keep)} kept" if plan.keep else ""
+    result(f"Uninstalled {app}: {len(plan.delete)} deleted{kept}")
+
+
+def _list(plan: "Removal") -> None:
+    lines = [f"will delete {key}" for key in plan.delete]
+    lines += [f"will keep {key}: {reason}" for key, reason in plan.keep.items()]
+    if lines:
+        result("\n".join(lines))
+
+
+async def _confirm(question: str) -> None:
+    import asyncio
+
+    if not sys.stdin.isatty():
+        raise GitsyncError("there is no terminal to ask on, so nothing was changed. To go ahead, add --yes")
+    say(f"{question} [y/N] ", end="")
+    # A thread that reads could not be interrupted; the loop must keep running for Ctrl-C.
+    loop, typed = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(sys.stdin, typed.set)
+    try:
+        await typed.wait()
+    finally:
+        loop.remove_reader(sys.stdin)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        say("Nothing was changed.")
+        raise typer.Exit(1)
