@@ -13,7 +13,7 @@ from markupsafe import Markup
 from gitsync.dashboard.address import Address
 from gitsync.dashboard.markup import element_id, macro
 from gitsync.dashboard.owned import Owned
-from gitsync.dashboard.tones import Tone, app_tone
+from gitsync.dashboard.tones import TONE_OF, Tone, app_tone
 from gitsync.dashboard.tree import SMALL_APP, Tree
 from gitsync.model.commit import Commit
 from gitsync.model.errors import UsageError
@@ -82,7 +82,7 @@ class _AppRow(NamedTuple):
             status.target.namespace,
             status.health,
             status.sync,
-            status.message,
+            status.message or _worst_cause(view),
             status.commit,
             status.since,
             status.left_behind,
@@ -97,6 +97,18 @@ class _AppRow(NamedTuple):
     @property
     def url(self) -> str:
         return Address(self.name, self.state_namespace).url
+
+
+def _worst_cause(view: AppView) -> str:
+    if view.ok:
+        return ""
+    unready = [
+        (key, verdict)
+        for key, verdict in view.record.verdicts.items()
+        if verdict.message and not verdict.ready
+    ]
+    worst = min(unready, key=lambda pair: TONE_OF[pair[1].health].rank, default=None)
+    return f"{worst[0]}: {worst[1].message}" if worst else ""
 
 
 class AppsFrames:

@@ -41,6 +41,7 @@ async def record_everything(stage, text):
         target=Target(repo=text, ref=text, path=text),
         commit=commit,
         notices=(text,),
+        daemon=True,
         pending=(change,),
         hold=Hold(id="1", reason=text, since=now),
         drift=(Drift(change=change, seen=now, reverted=True),),

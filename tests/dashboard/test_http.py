@@ -9,8 +9,10 @@ import orjson
 import pytest
 from jsonschema import Draft202012Validator
 
+from gitsync.cluster.api import Api
+from gitsync.cluster.credentials import Credentials
 from gitsync.cluster.discovery import CONFIG_MAPS
-from gitsync.dashboard import live
+from gitsync.dashboard import link, live
 from gitsync.model.changes import Action, Change, FieldChange
 from gitsync.model.commit import Commit
 from gitsync.model.errors import UsageError
@@ -20,6 +22,7 @@ from gitsync.state.inventory import Departure, Entry
 from gitsync.state.record import Attempt, AutomaticPin, Drift, Hold, Target
 from gitsync.state.shelf import Shelf
 from gitsync.state.store import Store
+from tests.support.faulty_proxy import Fault, FaultyProxy
 from tests.support.waiting import async_eventually
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -62,6 +65,7 @@ async def test_responses_are_what_the_openapi_description_says(stage):
         assert await described("/api/v1/apps/{name}", "shop") == (200, listing["apps"][1])
         assert listing["apps"][1]["objects"][0]["message"] == "cannot pull"
         assert listing["apps"][1]["held"] == [claim._asdict()]
+        assert await stage.shows("/", f"{web}: cannot pull")
         unknown = {"error": "there is no app named shopp. Did you mean shop?"}
         assert await described("/api/v1/apps/{name}", "shopp") == (404, unknown)
         assert (await described("/api/v1/apps", headers={"Host": "other.example"}))[0] == 403
@@ -206,3 +210,27 @@ async def test_a_large_app_is_paged_with_problems_first_and_searched_whole(stage
         for page in ("0", "-1", "x", "9" * 5000):
             assert await stage.shows(f"/apps/big?page={page}", "settings-00000")
         assert (await stage.get("/apps/big?q=configmap+SETTINGS-0765"))[1].count("<li id=") == 10
+
+
+@pytest.mark.parametrize(
+    ("fault", "line"), [(Fault.RESET, "cannot reach the cluster"), (403, "not allowed to read configmaps")]
+)
+async def test_state_that_can_no_longer_be_read_is_not_passed_off_as_current(
+    stage, sandbox, monkeypatch, fault, line
+):
+    monkeypatch.setattr(link, "CHECK_SECONDS", 0.1)
+    await stage.record("shop")
+    with FaultyProxy(sandbox) as proxy:
+        api = Api(Credentials(str(proxy.kubeconfig)))
+        async with stage.dashboard(api):
+            await async_eventually(lambda: sum(request.is_watch for request in proxy.requests) == 2)
+            assert await stage.shows("/", "The app is healthy · gitsync")
+            proxy.before = lambda request: None if (fault, request.path) == (403, "/version") else fault
+            await async_eventually(lambda: proxy.expire_watches() or stage.shows("/", line))
+            assert await stage.shows("/", "Out of date · gitsync")
+            status, text = await stage.get("/api/v1/apps/shop")
+            assert (status, line in orjson.loads(text)["error"]) == (503, True)
+            proxy.before = None
+            await stage.record("shop", sync=SyncStatus.FAILED)
+            await async_eventually(lambda: stage.shows("/", "The app is failing · gitsync"))
+        await api.close()
