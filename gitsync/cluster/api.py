@@ -93,6 +93,10 @@ class Api:
         login, _ = await self._connection.credentials.current()
         return login.namespace
 
+    async def server(self) -> str:
+        login, _ = await self._connection.credentials.current()
+        return login.server
+
     def server_time(self) -> float:
         """The API server's clock, to the second, so that a wrong clock here misjudges no lease."""
         if self._connection.server_date is None:

@@ -16,7 +16,9 @@ from gitsync.model.objects import Json, ObjectId
 
 T = TypeVar("T")
 
-MAX_RECONNECT_SECONDS = 5
+MAX_RECONNECT_SECONDS = 3
+# After this many failures in a row, about a minute's worth, the copy is too old to vouch for.
+MAX_FAILURES = 30
 
 
 def version_of(body: Json) -> int:
@@ -48,7 +50,7 @@ class Mirror(Generic[T]):
         self._position = ""
         self._noted: set[ObjectId] | None = None
         self._watcher: asyncio.Task[None] | None = None
-        # The kind has gone or the right to read it has. Open a new mirror.
+        # The kind has gone, or the right to read it, or the cluster. Open a new mirror.
         self.lost = False
 
     def get(self, object_id: ObjectId) -> T | None:
@@ -109,7 +111,7 @@ class Mirror(Generic[T]):
                 await self._watcher
 
     async def _watch_for_ever(self) -> None:
-        pause, expired = 0.05, False
+        pause, expired, failures = 0.05, False, 0
         while True:
             before = self._position
             try:
@@ -117,12 +119,14 @@ class Mirror(Generic[T]):
                     await self.load()
                     expired = False
                 await self._watch()
+                failures = 0
             except GitsyncError as error:
+                failures = failures + 1 if self._position == before else 0
                 if isinstance(error, ApiError) and (
                     error.code == 410 or "Too large resource" in error.message
                 ):
                     expired = True
-                elif not is_transient(error):
+                elif not is_transient(error) or failures >= MAX_FAILURES:
                     return self._lose()
                 elif isinstance(error, ApiError):
                     await asyncio.sleep(error.retry_after)

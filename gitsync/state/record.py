@@ -31,6 +31,7 @@ class Target(Stored):
     path: str = "."
     namespace: str = ""
     cluster: str = ""  # the address of another cluster; empty for the one that holds the state
+    cluster_ref: dict[str, str | None] | None = None  # its kubeconfig and context, for `uninstall`
     service_account: str | None = None  # the user that is impersonated
 
 

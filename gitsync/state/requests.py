@@ -1,4 +1,4 @@
-"""What people ask of an app. Kept apart from its record: the right to ask is no right to forge an inventory."""
+"""What people ask of an app. Kept apart from its record: the right to ask is no right to forge it."""
 
 import secrets
 from contextlib import suppress

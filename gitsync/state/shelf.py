@@ -130,7 +130,7 @@ class Shelf:
             place = f"namespace {self.namespace}" if self.namespace else "all namespaces"
             if error.code == 403 and "being terminated" not in error.message:
                 raise StateForbidden(
-                    f"not allowed to {verb} {self._resource.plural} in {place}, where gitsync keeps its state. "
+                    f"not allowed to {verb} {self._resource.plural} in {place} for gitsync's state. "
                     "Ask for that right, or choose another namespace with --state-namespace"
                 ) from None
             if error.code == 404:

@@ -72,7 +72,7 @@ class Store:
         await self.shelf.delete(layout.name_of(layout.REQUESTS, record.name))
 
     async def _sweep(self, app: str, stored: Json | None) -> None:
-        """Removes chunks that `stored` does not use, those of crashed writers too, but not a later writer's."""
+        """Removes unused chunks, a crashed writer's too, but never a later writer's."""
         used = encoding.chunk_names(stored)
         for chunk in await self.shelf.select(f"{marks.INVENTORY_OF}={app}"):
             name = chunk["metadata"]["name"]

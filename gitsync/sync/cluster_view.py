@@ -1,0 +1,110 @@
+"""What is known of one cluster, shared by all the apps that sync to it."""
+
+import asyncio
+from collections import OrderedDict
+from typing import NamedTuple
+
+from gitsync.cluster.api import Api
+from gitsync.cluster.discovery import Discovery
+from gitsync.cluster.live import LiveObject
+from gitsync.cluster.schemas import Schemas
+from gitsync.cluster.shared_mirrors import SharedMirrors
+from gitsync.health.assess import assess
+from gitsync.health.pods import pod_trouble
+from gitsync.model import marks
+from gitsync.model.objects import Json, ObjectId, dig, labels
+from gitsync.model.status import Verdict
+from gitsync.sync import kinds
+from gitsync.sync.bells import Bells
+from gitsync.sync.digests import digest
+from gitsync.sync.health_facts import HealthFacts
+
+MAX_VANISHED = 1000
+
+
+class TroubledPod(NamedTuple):
+    labels: dict[str, str]
+    verdict: Verdict
+
+
+class Reference(NamedTuple):
+    """What reloading needs of an object that is not the app's own."""
+
+    content: dict[str, str]  # a digest for each key of a ConfigMap or Secret; else one, under ""
+    ready: bool
+
+
+class ClusterView:
+    def __init__(self, api: Api, state_namespace: str, bells: Bells, *, wide: bool, watching: bool) -> None:
+        self.api, self._bells = api, bells
+        self.discovery = Discovery(api)
+        self.schemas = Schemas(api)
+        self.facts = HealthFacts(api, self.schemas)
+        selector = {"labelSelector": f"{marks.STATE_NAMESPACE}={state_namespace}"}
+        running = {"fieldSelector": "status.phase!=Succeeded"}
+        self.ours = SharedMirrors(api, selector, LiveObject, self._ours_changed, wide=wide, watching=watching)
+        self.autoscalers = SharedMirrors(
+            api, {}, scale_target, self._scope_changed, wide=wide, watching=watching
+        )
+        self.troubled_pods = SharedMirrors(
+            api, running, _trouble, self._scope_changed, wide=wide, watching=watching
+        )
+        self.references = SharedMirrors(
+            api, {}, reference_to, self._object_changed, wide=False, watching=watching
+        )
+        # A Job with a short TTL is last seen in the event that tells of its deletion.
+        self.vanished: OrderedDict[ObjectId, LiveObject] = OrderedDict()
+        # Which app is about to create each object, so that two that declare it never both write it.
+        self.creating: dict[ObjectId, str] = {}
+
+    def follow(self) -> None:
+        for mirrors in (self.ours, self.autoscalers, self.troubled_pods, self.references):
+            mirrors.follow()
+
+    async def close(self) -> None:
+        await asyncio.gather(
+            self.ours.close(), self.autoscalers.close(), self.troubled_pods.close(), self.references.close()
+        )
+
+    def _ours_changed(
+        self, key: ObjectId, old: LiveObject | None, new: LiveObject | None, body: Json | None
+    ) -> None:
+        if new is None and body and key.type in kinds.RUN_ONCE:
+            body["metadata"].pop("deletionTimestamp", None)
+            self.vanished[key] = LiveObject(body)
+            if len(self.vanished) > MAX_VANISHED:
+                self.vanished.popitem(last=False)
+        for app in {each.app for each in (old, new) if each}:
+            self._bells.ring(app)
+
+    def _scope_changed(self, key: ObjectId, *_: object) -> None:
+        self._bells.announce((key.kind, key.namespace))
+
+    def _object_changed(self, key: ObjectId, *_: object) -> None:
+        self._bells.announce(key)
+
+
+def scale_target(autoscaler: Json) -> ObjectId:
+    target = dig(autoscaler, "spec", "scaleTargetRef")
+    target = target if isinstance(target, dict) else {}
+    group = str(target.get("apiVersion") or "apps/v1").rpartition("/")[0]
+    namespace = autoscaler["metadata"].get("namespace", "")
+    return ObjectId(group, str(target.get("kind") or "Deployment"), namespace, str(target.get("name")))
+
+
+def _trouble(pod: Json) -> TroubledPod | None:
+    verdict = None if "deletionTimestamp" in pod["metadata"] else pod_trouble(pod)
+    return verdict and TroubledPod(labels(pod), verdict)
+
+
+def reference_to(body: Json) -> Reference:
+    kind = ObjectId.of(body).type
+    if kind in (kinds.CONFIG_MAP, kinds.SECRET):
+        values = (body.get("data") or {}) | (body.get("binaryData") or {})
+        return Reference({key: digest(value) for key, value in values.items()}, True)
+    # Scaling a workload does not make it a new version.
+    content = (
+        dig(body, "spec", "template") if kind in kinds.ROLLING else body | {"metadata": None, "status": None}
+    )
+    has_status = bool(body.get("status")) or kind in kinds.WORKLOADS
+    return Reference({"": digest(content)}, not has_status or assess(body).ready)

@@ -1,0 +1,54 @@
+"""What Git wants, ready to apply."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from gitsync.cluster.discovery import Resource
+from gitsync.model.errors import Problem
+from gitsync.model.fields import FieldPath, format_path
+from gitsync.model.objects import Json, Manifest, ObjectId
+from gitsync.sync.annotations import Hook
+
+
+@dataclass(frozen=True, slots=True)
+class Desired:
+    id: ObjectId
+    resource: Resource  # its plural is empty while nobody knows the kind
+    body: Json  # with its namespace and our marks
+    manifest: Manifest
+    digest: str
+    sensitive: bool = False
+    wave: int | None = None
+    hook: Hook | None = None
+    depends_on: tuple[ObjectId, ...] = ()
+    run_key: str = ""  # a Job runs once for each of these
+    unstable: tuple[FieldPath, ...] = ()  # random on each render, so the live values are kept
+
+    # What the configuration and the cluster add. `context` is their digest.
+    kept_paths: tuple[FieldPath, ...] = ()
+    kept_managers: tuple[str, ...] = ()
+    autoscaled: bool = False
+    reload: str = ""
+    context: str = ""
+
+    @property
+    def applied_digest(self) -> str:
+        return f"{self.digest}+{self.context}" if self.context and self.digest else self.digest
+
+    def problem(self, cause: str, fix: str = "", path: FieldPath = ()) -> Problem:
+        cause = f"{format_path(path)} {cause}" if path else cause
+        return Problem(cause, fix, str(self.manifest.locate(path) if path else self.manifest.origin), self.id)
+
+
+@dataclass(frozen=True)
+class DesiredApp:
+    objects: Mapping[ObjectId, Desired]
+    digest: str
+    notices: tuple[str, ...] = ()
+    # Declared, in an API group whose backend does not answer. The namespace is a guess.
+    unavailable: Mapping[ObjectId, Manifest] = field(default_factory=dict)
+
+    def declares(self, key: ObjectId) -> bool:
+        if key in self.objects:
+            return True
+        return any(other.type == key.type and other.name == key.name for other in self.unavailable)

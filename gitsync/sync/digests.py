@@ -1,0 +1,19 @@
+"""Short digests of JSON values."""
+
+import hashlib
+from typing import Any
+
+import orjson
+
+from gitsync.state.key import DigestKey
+
+
+def digest(value: Any) -> str:
+    return hashlib.blake2b(orjson.dumps(value, option=orjson.OPT_SORT_KEYS), digest_size=10).hexdigest()
+
+
+def storable(plain: str, sensitive: bool, key: DigestKey | None) -> str:
+    """A digest of a secret is stored keyed. Without the key it is empty, which equals nothing."""
+    if not sensitive:
+        return plain
+    return key.seal(plain) if key else ""

@@ -1,0 +1,181 @@
+"""Prepare: from rendered manifests to objects with an address, our marks and a digest."""
+
+from gitsync.cluster.discovery import Discovery, Resource
+from gitsync.config.app import App
+from gitsync.health.rules import Rule, check_rule, rule_from_annotations
+from gitsync.model import marks
+from gitsync.model.errors import ManifestError, Problem
+from gitsync.model.fields import parse_path, with_field
+from gitsync.model.objects import Json, Manifest, ObjectId, dig, labels
+from gitsync.render.renderer import Render
+from gitsync.state.key import DigestKey
+from gitsync.sync import annotations, kinds, order, trust
+from gitsync.sync.desired import Desired, DesiredApp
+from gitsync.sync.digests import digest, storable
+from gitsync.sync.normalise import normalise
+from gitsync.sync.unknown_kinds import explain_unknown_kind
+
+
+class UnknownKinds(ManifestError):
+    """A fresh discovery may cure it."""
+
+
+def needs_key(app: App, render: Render) -> bool:
+    return app.reload or any(
+        each.sensitive
+        or each.body["kind"] == "Secret"
+        or marks.RELOAD in (notes := dig(each.body, "metadata", "annotations") or ())
+        or marks.RESTART_ON in notes
+        for each in render.manifests
+    )
+
+
+class Preparation:
+    def __init__(
+        self, app: App, namespace: str, state_namespace: str, discovery: Discovery, key: DigestKey | None
+    ) -> None:
+        self._app, self._namespace, self._state_namespace = app, namespace, state_namespace
+        self._discovery, self._key = discovery, key
+        self._marks = {marks.APP: app.name, marks.STATE_NAMESPACE: state_namespace}
+        self._declared: dict[tuple[str, str, str], Resource] = {}
+        self._objects: dict[ObjectId, Desired] = {}
+        self._unavailable: dict[ObjectId, Manifest] = {}
+        self._problems: list[Problem] = []
+        self._notices: list[str] = []
+        self._unknown_kinds = False
+
+    def of(self, render: Render) -> DesiredApp:
+        """Raises ManifestError with everything that is wrong."""
+        self._check_health_checks()
+        for manifest in render.manifests:
+            self._learn_kinds(manifest.body)
+        for manifest in render.manifests:
+            try:
+                self._add(manifest)
+            except annotations.BadAnnotation as error:
+                self._refuse(manifest, f"annotation {error.path[-1]} {error.cause}", error.fix, error.path)
+        self._problems += order.impossible_dependencies(self._objects)
+        if self._problems:
+            raise (UnknownKinds if self._unknown_kinds else ManifestError)(self._problems)
+        whole = digest(sorted([*key, each.digest] for key, each in self._objects.items()))
+        return DesiredApp(self._objects, whole, (*render.notices, *self._notices), self._unavailable)
+
+    def _check_health_checks(self) -> None:
+        for check in self._app.health_checks:
+            try:
+                check_rule(Rule(check.ready_when, check.failed_when))
+            except ValueError as error:
+                self._problems.append(Problem(str(error), where=f"healthChecks of app {self._app.name}"))
+
+    def _learn_kinds(self, body: Json) -> None:
+        if body["kind"] != kinds.CRD[1] or not isinstance(versions := dig(body, "spec", "versions"), list):
+            return
+        group, kind, plural = (
+            str(dig(body, "spec", *keys)) for keys in (["group"], ["names", "kind"], ["names", "plural"])
+        )
+        for version in (str(dig(each, "name")) for each in versions if dig(each, "served")):
+            namespaced = dig(body, "spec", "scope") != "Cluster"
+            self._declared[group, version, kind] = Resource(group, version, kind, plural, namespaced)
+
+    def _add(self, manifest: Manifest) -> None:
+        hook = annotations.hook_of(manifest.body)
+        if hook and not hook.on_install and not hook.on_upgrade:
+            name = ObjectId.of(manifest.body)
+            self._notices.append(
+                f"{manifest.origin}: {name} is skipped: a sync runs no {', '.join(hook.names)} hook"
+            )
+            return
+        wave, depends_on = annotations.wave_of(manifest.body), annotations.dependencies_of(manifest.body)
+        resource = self._resource(manifest, comes_later=bool(depends_on) or (wave or 0) > 0)
+        if resource is None:
+            return
+        kind = resource.group, resource.kind
+        body = self._addressed(normalise(kind, manifest.body), resource)
+        key = ObjectId.of(body)
+        if not self._permitted(manifest, key, depends_on):
+            return
+        sensitive = manifest.sensitive or kind == kinds.SECRET
+        unstable = tuple(
+            ("data", *path[1:]) if path[0] == "stringData" else path for path in manifest.unstable
+        )
+        stable = body
+        for path in unstable:
+            stable = with_field(stable, path, None)
+        rules = [rule for rule in self._app.ignore if rule.matches(key)]
+        self._objects[key] = Desired(
+            key,
+            resource,
+            body,
+            manifest,
+            storable(digest(stable), sensitive, self._key),
+            sensitive,
+            wave,
+            hook,
+            depends_on,
+            run_key=storable(digest(stable.get("spec")), sensitive, self._key) if kind == kinds.JOB else "",
+            unstable=unstable,
+            kept_paths=tuple(parse_path(path) for rule in rules for path in rule.paths),
+            kept_managers=tuple(manager for rule in rules for manager in rule.managers),
+            context=digest([(rule.paths, rule.managers) for rule in rules])[:8] if rules else "",
+        )
+
+    def _resource(self, manifest: Manifest, comes_later: bool) -> Resource | None:
+        group, _, version = manifest.body["apiVersion"].rpartition("/")
+        kind = manifest.body["kind"]
+        served = self._discovery.versions(group, kind)
+        if resource := served.get(version) or self._declared.get((group, version, kind)):
+            return resource
+        if group in self._discovery.stale_groups:
+            key = ObjectId.of(manifest.body)
+            self._unavailable[key._replace(namespace=key.namespace or self._namespace)] = manifest
+            return None
+        comes_later = comes_later or annotations.has_argo_option(
+            manifest.body, "SkipDryRunOnMissingResource=true"
+        )
+        if (
+            comes_later
+            and not served
+            and not any(each.group == group for each in self._discovery.preferred())
+        ):
+            # An operator in an earlier wave may install the kind.
+            return Resource(group, version, kind, "", namespaced=not kind.startswith("Cluster"))
+        self._unknown_kinds = True
+        self._refuse(manifest, *explain_unknown_kind(manifest.body, self._discovery))
+        return None
+
+    def _addressed(self, body: Json, resource: Resource) -> Json:
+        metadata = body["metadata"] | {"labels": labels(body) | self._marks}
+        if resource.namespaced:
+            metadata["namespace"] = metadata.get("namespace") or self._namespace
+        else:
+            metadata.pop("namespace", None)
+        if not metadata.get("name"):
+            # A hook with only a generateName. A steady name lets a restart find it again.
+            metadata["name"] = metadata.pop("generateName")[:56] + digest(metadata)[:6]
+        return body | {"metadata": metadata}
+
+    def _permitted(self, manifest: Manifest, key: ObjectId, depends_on: tuple[ObjectId, ...]) -> bool:
+        before = len(self._problems)
+        if trust.is_state(key, manifest.body, self._state_namespace):
+            self._refuse(
+                manifest, "is named or labelled as gitsync's own state", "Rename it, or remove it from Git"
+            )
+        if cause := trust.out_of_bounds(self._app, self._namespace, key):
+            self._refuse(manifest, cause, "Remove it, or ask whoever runs gitsync to allow it")
+        for other in depends_on:
+            if cause := trust.out_of_bounds(self._app, self._namespace, other):
+                self._refuse(manifest, f"depends on {other}, which {cause}", "Remove the dependency")
+        if twin := self._objects.get(key):
+            self._refuse(
+                manifest, f"is also defined at {twin.manifest.origin}", "Remove or rename one of the two"
+            )
+        if rule := rule_from_annotations(manifest.body):
+            try:
+                check_rule(rule)
+            except ValueError as error:
+                self._refuse(manifest, str(error), "", ("metadata", "annotations"))
+        return len(self._problems) == before
+
+    def _refuse(self, manifest: Manifest, cause: str, fix: str, path: tuple[str, ...] = ()) -> None:
+        where = manifest.locate(path) if path else manifest.origin
+        self._problems.append(Problem(cause, fix, str(where), ObjectId.of(manifest.body)))
