@@ -31,7 +31,7 @@ _INTEGER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|(?P<oct
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)")
 _TAGS: dict[str, Any] = {"int": int, "float": int | float, "bool": bool, "null": type(None)}
-_JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*[{\[]")
+_JSON_START = re.compile(rb"[\xef\xbb\xbf\xff\xfe\0\s]*+[{\[]")  # in UTF-8 or UTF-16
 _SPACE = re.compile(r"\s*")
 _TOO_DEEP = f"it nests more than {MAX_DEPTH} levels deep", "Flatten it."
 
@@ -43,6 +43,7 @@ class Document:
     warnings: tuple[str, ...]  # each starts with file:line
     data: bytes = field(repr=False)
     position: int  # among the file's documents, empty ones included
+    aliased_bytes: int = 0
 
     def line_of(self, path: FieldPath) -> int:
         """The line of a field, or of its nearest parent. Parses the file again."""
@@ -157,9 +158,10 @@ class _Reader:
         while event := self._next():
             if type(event) is yaml.DocumentStartEvent:
                 self._anchors, self._warnings, first = {}, [], self._next()
+                line, before = first.start_mark.line + 1, self._aliased
                 if (value := self._value(first, 0)) is not None:
-                    line = first.start_mark.line + 1
-                    documents.append(Document(value, line, tuple(self._warnings), self._data, position))
+                    warnings, aliased = tuple(self._warnings), self._aliased - before
+                    documents.append(Document(value, line, warnings, self._data, position, aliased))
                 position += 1
         return documents
 
@@ -187,17 +189,17 @@ class _Reader:
 
     def _mapping(self, depth: int) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
-        merged: set[str] | None = None
+        merged: set[str] = set()
         while type(event := self._next()) is not MappingEndEvent:
             key = self._value(event, depth)
             value = self._value(self._next(), depth)
             if type(key) is not str:
                 key = _key(key, event)
             elif key == "<<" and type(event) is ScalarEvent and not event.style:
-                merged = (merged or set()) | self._merge(mapping, value, event)
+                merged |= self._merge(mapping, value, event)
                 continue
             if key in mapping:
-                if merged and key in merged:
+                if key in merged:
                     merged.remove(key)
                 else:
                     self._warn(event, _repeated(key))
@@ -275,7 +277,7 @@ def _json_documents(data: bytes, file: str) -> list[Document]:
     decoder = json.JSONDecoder(
         object_pairs_hook=tuple, parse_float=number, parse_int=number, parse_constant=number
     )
-    text, line, start, end = data.decode("utf-8-sig"), 1, 0, 0
+    text, line, start, end = data.decode(json.detect_encoding(data)), 1, 0, 0
     documents: list[Document] = []
     while (space := _SPACE.match(text, end)) and space.end() < len(text):
         line, start = line + text.count("\n", start, space.end()), space.end()

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gitsync.model.errors import ManifestError, Problem, SourceError
+from gitsync.model.yamltext import Document, load_documents
 from gitsync.render.result import Inputs
 from gitsync.source.listing import join
 from gitsync.source.tree import Entry, Tree
@@ -115,6 +116,18 @@ class Checkout:
         if self._files_left < 0:
             raise SourceError(f"{where}: the app has over {MAX_FILES:,} files. Split it, or narrow its path.")
 
+    def _spend(self, size: int, where: str) -> None:
+        self._bytes_left -= size
+        if self._bytes_left < 0:
+            limit = f"{MAX_TOTAL_BYTES >> 20} MiB, aliases expanded"
+            raise SourceError(f"{where}: the app's files pass {limit}. Split it, or narrow its path.")
+
+    def parse(self, data: bytes, path: str) -> list[Document]:
+        """What aliases add counts as read: a bomb spread over many files is a bomb too."""
+        documents = load_documents(data, path)
+        self._spend(sum(document.aliased_bytes for document in documents), path)
+        return documents
+
     def read(self, paths: Sequence[str]) -> list[bytes]:
         if not paths:
             return []
@@ -126,10 +139,7 @@ class Checkout:
             if share == MAX_FILE_BYTES:
                 raise
         else:
-            self._bytes_left -= sum(map(len, contents))
-            if self._bytes_left < 0:
-                limit = f"{MAX_TOTAL_BYTES >> 20} MiB"
-                raise SourceError(f"{paths[-1]}: the app's files pass {limit}. Split it, or narrow its path.")
+            self._spend(sum(map(len, contents)), paths[-1])
             return contents
         return self.read(paths[: len(paths) // 2]) + self.read(paths[len(paths) // 2 :])
 
@@ -137,7 +147,7 @@ class Checkout:
         """Every file below a directory by its relative path. A link gives a copy of what it leads to."""
         paths: dict[str, str] = {}
         self.children(directory)
-        pending = [("", directory, (directory,))]
+        pending: list[tuple[str, str, tuple[str, ...]]] = [("", directory, (directory,))]
         while pending:
             shown, real, above = pending.pop()
             children = self.tree.children(real)

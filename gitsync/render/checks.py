@@ -111,7 +111,8 @@ def _not_text(value: Any) -> tuple[str, str]:
 def _sort(value: Any) -> str:
     if isinstance(value, bool):
         return "read as true or false"
-    return {dict: "a map", list: "a list", str: "text"}.get(type(value), "a number")
+    sorts: dict[type, str] = {dict: "a map", list: "a list", str: "text"}
+    return sorts.get(type(value), "a number")
 
 
 def duplicates(objects: Iterable[tuple[ObjectId, Manifest]], namespace: str | None) -> list[Problem]:

@@ -51,7 +51,7 @@ def unpack(document: Document) -> Iterator[tuple[Any, Place]]:
     """The document itself, or the items of a List, a ConfigMapList or an array of objects."""
 
     def within(value: Any, path: FieldPath) -> Iterator[tuple[Any, Place]]:
-        if isinstance(value, list) and any(map(_claims_to_be_object, value)):
+        if value == [] or (isinstance(value, list) and any(map(_claims_to_be_object, value))):
             for index, item in enumerate(value):
                 yield from within(item, (*path, index))
         elif _is_list(value):
@@ -70,11 +70,8 @@ def unpack(document: Document) -> Iterator[tuple[Any, Place]]:
 
 def _is_list(value: Any) -> bool:
     kind = dig(value, "kind")
-    if not (isinstance(kind, str) and kind.endswith("List")):
-        return False
-    if "items" not in value:
-        return False  # a custom kind such as AccessList
-    return isinstance(value["items"], list | None)
+    # A custom kind such as AccessList has no items.
+    return isinstance(kind, str) and kind.endswith("List") and isinstance(value.get("items", ""), list | None)
 
 
 def _claims_to_be_object(value: Any) -> bool:

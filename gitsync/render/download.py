@@ -15,8 +15,9 @@ from weakref import WeakValueDictionary
 import orjson
 
 from gitsync.config.rendering import Helm
-from gitsync.model.errors import ToolError
+from gitsync.model.errors import ManifestError, ToolError
 from gitsync.model.redact import protect
+from gitsync.render.archive import unpack_chart
 from gitsync.render.checkout import MAX_FILE_BYTES, refusal
 from gitsync.render.job import Job
 from gitsync.render.workspace import Layout, network_settings, workspace
@@ -61,6 +62,7 @@ async def download(job: Job, chart: Pinned, where: str) -> bytes:
             return archive
         job.may_recover = True
         archive = await _pull(chart, access, where)
+        await asyncio.to_thread(unpack_chart, archive, where)  # Helm saves a proxy's error page too.
         await asyncio.to_thread(_store, cached, archive)
         return archive
 
@@ -97,8 +99,8 @@ async def _pull(chart: Pinned, access: Helm, where: str) -> bytes:
 
 
 def _recall(cached: Path) -> bytes | None:
-    with suppress(OSError):
-        archive = cached.read_bytes()
+    with suppress(OSError, ManifestError):
+        unpack_chart(archive := cached.read_bytes(), "")
         cached.touch()
         return archive
     return None
@@ -111,9 +113,8 @@ def _store(cached: Path, archive: bytes) -> None:
             file.write(archive)
         Path(file.name).replace(cached)
     except OSError as error:
-        raise ToolError(
-            f"Cannot keep a chart in {cached.parent}: {error.strerror}. Set GITSYNC_CACHE_DIR to a writable folder."
-        ) from None
+        fix = "Set GITSYNC_CACHE_DIR to a writable folder."
+        raise ToolError(f"Cannot keep a chart in {cached.parent}: {error.strerror}. {fix}") from None
     for other in cached.parent.iterdir():
         with suppress(OSError):
             if other.stat().st_mtime < time.time() - UNUSED_DAYS_KEPT * 86400:

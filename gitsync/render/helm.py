@@ -5,11 +5,10 @@ import re
 from bisect import bisect
 from dataclasses import replace
 
-import orjson
-
 from gitsync.model.objects import Manifest, dig
-from gitsync.model.yamltext import decode, load_documents
-from gitsync.render.charts import SCHEMA, ChartFiles, load_chart, settings_in, survey, unpack_chart
+from gitsync.model.yamltext import decode, dump_yaml, load_documents
+from gitsync.render.archive import SCHEMA, ChartFiles, survey, unpack_chart
+from gitsync.render.charts import load_chart, settings_in
 from gitsync.render.checkout import refusal
 from gitsync.render.download import Pinned, download
 from gitsync.render.job import Job, together
@@ -96,7 +95,7 @@ async def _values(job: Job, base: str) -> dict[str, bytes]:
 
     contents = await together(map(read, job.app.helm.values_files))
     if job.app.helm.values:
-        contents.append(orjson.dumps(job.app.helm.values))
+        contents.append(dump_yaml(job.app.helm.values).encode())
     return {f"values-{number}.yaml": data for number, data in enumerate(contents, 1)}
 
 

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from gitsync.model.fields import with_field
 from gitsync.model.objects import Json
-from gitsync.render.charts import SCHEMA, load_chart, reaches_outside, survey, unpack_chart
+from gitsync.render.archive import SCHEMA, reaches_outside, survey, unpack_chart
+from gitsync.render.charts import load_chart
 from gitsync.render.checkout import inside, refusal
 from gitsync.render.download import Pinned, download
 from gitsync.render.job import Job

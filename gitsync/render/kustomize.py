@@ -1,6 +1,7 @@
 """Builds a kustomization with the real Kustomize, and traces each object back to its file."""
 
 import asyncio
+import json
 import posixpath
 import re
 from collections.abc import Mapping
@@ -10,11 +11,11 @@ from pathlib import Path
 
 import orjson
 
-from gitsync.model.errors import ManifestError
+from gitsync.model.errors import ManifestError, Problem
 from gitsync.model.fields import FieldPath, Step, get_field, item_steps
 from gitsync.model.objects import Json, Manifest, Origin, dig
 from gitsync.model.redact import is_secret, protect, protect_object
-from gitsync.model.yamltext import decode, load_documents
+from gitsync.model.yamltext import decode, dump_yaml, load_documents
 from gitsync.render.checkout import refusal
 from gitsync.render.documents import Place, unpack, without_annotation
 from gitsync.render.helm import ANOTHER_TIME_ZONE
@@ -55,7 +56,7 @@ async def build_kustomization(job: Job, directory: str, nested: bool) -> Part:
     if any(value is not None for key, value in top.body.items() if key not in ("apiVersion", "kind")):
         wanted = [found.value for found in top.texts("buildmetadata") if found.value != _ORIGINS]
         bodies[top.file] = bodies[top.file] | {"buildMetadata": [*wanted, _ORIGINS]}
-    layout.files |= {file: orjson.dumps(body) for file, body in bodies.items()}
+    layout.files |= {file: dump_yaml(body).encode() for file, body in bodies.items()}
 
     outputs = await _run(job, top.file, layout, remote=references.remote, has_charts=has_charts)
     tracer = _Tracer(directory, top.file, references, layout.files, index, keep_origins)
@@ -90,13 +91,18 @@ def _inspect(job: Job, references: References, layout: Layout) -> _Index:
     problems = []
     for path, (real, role) in references.files.items():
         data = layout.files[path]
+        if path in references.env_files:
+            try:
+                layout.files[path] = data.decode(json.detect_encoding(data)).encode()
+            except UnicodeError:
+                problems.append(Problem("it is not UTF-8 text", "Save the file as UTF-8 text.", real))
         if role == "secret":
             protect(text := decode(data))
             for value in re.findall(r"^[\w.-]+=(.*)", text, re.MULTILINE):
                 protect(value)
         elif role != "data":
             try:
-                documents = load_documents(data, real)
+                documents = job.checkout.parse(data, real)
             except ManifestError as error:
                 problems += error.problems
                 continue

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from gitsync.model.errors import ManifestError
-from gitsync.model.fields import ABSENT, FieldPath, format_path, item_steps
-from gitsync.model.objects import Manifest, Origin
+from gitsync.model.fields import FieldPath, format_path, item_steps
+from gitsync.model.objects import Manifest, ObjectId, Origin
 from gitsync.model.yamltext import load_documents
 from gitsync.render.documents import Tracer, collect
 from gitsync.render.job import Job
@@ -44,12 +44,16 @@ def mark_unstable(part: Part, again: Part) -> None:
             )
         elif paths := tuple(_differences(manifest.body, twins[identity].body, ())):
             part.manifests[index] = replace(manifest, unstable=paths)
-            named = ", ".join(map(format_path, paths[:MAX_FIELDS_NAMED]))
-            named += f" and {len(paths) - MAX_FIELDS_NAMED} more" if len(paths) > MAX_FIELDS_NAMED else ""
-            part.notices += (
-                f"{manifest.origin}: {identity}: the chart gives {named} a new value on every render, "
-                "so the live value is kept. To change it from Git, set it in the chart's values.",
-            )
+
+
+def unstable_notice(manifest: Manifest) -> str:
+    named = ", ".join(map(format_path, manifest.unstable[:MAX_FIELDS_NAMED]))
+    if (more := len(manifest.unstable) - MAX_FIELDS_NAMED) > 0:
+        named += f" and {more} more"
+    return (
+        f"{manifest.origin}: {ObjectId.of(manifest.body)}: the chart gives {named} a new value on every "
+        "render, so the live value is kept. To change it from Git, set it in the chart's values."
+    )
 
 
 def _differences(one: Any, other: Any, path: FieldPath) -> Iterator[FieldPath]:
@@ -57,7 +61,7 @@ def _differences(one: Any, other: Any, path: FieldPath) -> Iterator[FieldPath]:
         return
     if isinstance(one, dict) and isinstance(other, dict) and one.keys() == other.keys():
         for key, value in one.items():
-            yield from _differences(value, other.get(key, ABSENT), (*path, key))
+            yield from _differences(value, other[key], (*path, key))
     elif isinstance(one, list) and isinstance(other, list) and item_steps(one) == item_steps(other):
         for step, item, twin in zip(item_steps(one), one, other, strict=True):
             yield from _differences(item, twin, (*path, step))

@@ -7,7 +7,8 @@ from dataclasses import replace
 import orjson
 
 from gitsync.config.rendering import Patch
-from gitsync.model.fields import ABSENT, with_field
+from gitsync.model.errors import ManifestError
+from gitsync.model.fields import ABSENT, get_field, with_field
 from gitsync.model.objects import Json, Manifest, ObjectId, Origin, annotations, dig
 from gitsync.model.redact import protect_object
 from gitsync.model.yamltext import dump_yaml, load_documents
@@ -54,20 +55,21 @@ def _prepare(patches: tuple[Patch, ...], manifests: list[Manifest]) -> tuple[dic
     chosen = {
         number: _numbered(manifest.body, number)
         for number, manifest in enumerate(manifests)
-        if not names_only or manifest.body["kind"] in kinds
+        if (not names_only or manifest.body["kind"] in kinds)
+        and isinstance(manifest.body["metadata"].get("annotations", {}), dict)  # else a fault, to be reported
     }
     files = {
-        "kustomization.yaml": orjson.dumps({"resources": ["objects.yaml"], "patches": entries}),
+        "kustomization.yaml": dump_yaml({"resources": ["objects.yaml"], "patches": entries}).encode(),
         "objects.yaml": "---\n".join(map(dump_yaml, chosen.values())).encode(),
     }
     return chosen, Layout(files)
 
 
 def _numbered(body: Json, number: int) -> Json:
-    body = with_field(body, ("metadata", "annotations", _NUMBER), str(number))
-    if not body["metadata"].get("name"):  # Kustomize knows no generateName.
-        body["metadata"]["name"] = f"{body['metadata']['generateName']}{number}"
-    return body
+    # Kustomize knows no generateName.
+    name = body["metadata"].get("name") or f"{body['metadata']['generateName']}{number}"
+    notes = annotations(body) | {_NUMBER: str(number)}
+    return body | {"metadata": body["metadata"] | {"name": name, "annotations": notes}}
 
 
 def _merge(manifests: list[Manifest], chosen: dict[int, Json], stdout: bytes) -> Part:
@@ -75,7 +77,7 @@ def _merge(manifests: list[Manifest], chosen: dict[int, Json], stdout: bytes) ->
     result = {number: manifest for number, manifest in enumerate(manifests) if number not in chosen}
     for document in load_documents(stdout, "the output of kustomize"):
         if wrong := identity_problems(Manifest(document.value, Origin(_WHERE))):
-            return Part(problems=tuple(wrong))
+            raise ManifestError(wrong)
         # A patch that replaces all annotations takes the number with them.
         number = int(annotations(document.value).get(_NUMBER) or numbers.get(ObjectId.of(document.value), -1))
         if number not in chosen:
@@ -84,13 +86,19 @@ def _merge(manifests: list[Manifest], chosen: dict[int, Json], stdout: bytes) ->
         if not manifests[number].body["metadata"].get("name"):
             body = with_field(body, ("metadata", "name"), ABSENT)
         protect_object(body)
-        same = orjson.dumps(body, option=orjson.OPT_SORT_KEYS) == orjson.dumps(
-            manifests[number].body, option=orjson.OPT_SORT_KEYS
-        )
-        result[number] = manifests[number] if same else replace(manifests[number], body=body)
+        result[number] = _patched(manifests[number], body)
     part = Part([result[number] for number in sorted(result)])
     part.ids = [ObjectId.of(manifest.body) for manifest in part.manifests]
     part.faults = tuple(fault for manifest in part.manifests for fault in value_problems(manifest))
     if all(result.get(number) is manifests[number] for number in chosen):
         part.notices = (f"{_WHERE} changed nothing; check their targets",)
     return part
+
+
+def _patched(manifest: Manifest, body: Json) -> Manifest:
+    # As JSON, because in Python `true` equals `1`.
+    if len({orjson.dumps(each, option=orjson.OPT_SORT_KEYS) for each in (body, manifest.body)}) == 1:
+        return manifest
+    # A random value that a patch replaces is Git's to decide again.
+    unstable = (path for path in manifest.unstable if get_field(body, path) == get_field(manifest.body, path))
+    return replace(manifest, body=body, unstable=tuple(unstable))

@@ -15,6 +15,7 @@ from gitsync.render.command import run_command
 from gitsync.render.helm import build_chart, build_published_chart
 from gitsync.render.job import Job, together
 from gitsync.render.kustomize import build_kustomization
+from gitsync.render.output import unstable_notice
 from gitsync.render.patches import apply_patches
 from gitsync.render.plain import BUILD_FILES, CHART, KUSTOMIZATIONS, Listing, ParsedFiles, Parser
 from gitsync.render.result import Capabilities, Inputs, Part, Render
@@ -47,11 +48,10 @@ class Pipeline:
         job = self.job
         parts = await self._gather()
         problems = self._problems + [problem for part in parts for problem in part.problems]
-        if job.app.patches and not problems:
+        if job.app.patches:
+            if problems:
+                raise _failure(problems)
             parts = await apply_patches(job, parts)
-            problems = [problem for part in parts for problem in part.problems]
-        elif job.app.patches:
-            raise _failure(problems)
         manifests = [manifest for part in parts for manifest in part.manifests]
         identities: list[ObjectId] = [identity for part in parts for identity in part.ids]
         problems += [fault for part in parts for fault in part.faults]
@@ -59,6 +59,7 @@ class Pipeline:
         if problems:
             raise _failure(problems)
         notices = list(dict.fromkeys([*job.notices, *(text for part in parts for text in part.notices)]))
+        notices[:0] = (unstable_notice(manifest) for manifest in manifests if manifest.unstable)
         if len(notices) > MAX_NOTICES:
             notices[MAX_NOTICES:] = [f"... and {len(notices) - MAX_NOTICES} more notices"]
         return Render(tuple(manifests), tuple(map(redact, notices)), job.checkout.inputs, job.capabilities)
@@ -107,7 +108,9 @@ class Pipeline:
         if not found.is_directory:
             listed = [found]
         elif any(name in checkout.tree.children(base) for name in BUILD_FILES):
-            return base, [found]
+            listed = [found]
+            if app.include or app.exclude:
+                self.job.notices.append("`include` and `exclude` do not apply to a kustomization or a chart")
         else:
             checkout.children(base)
             listing = Listing(self.job, base)
@@ -146,6 +149,7 @@ class Pipeline:
         finally:
             job.checkout.inputs.update(branch.checkout.inputs)
             job.may_recover |= branch.may_recover
+            job.decrypted |= branch.decrypted
             if branch.asked_cluster:
                 job.asked_cluster, job.capabilities = True, branch.capabilities
 

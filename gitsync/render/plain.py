@@ -7,13 +7,12 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from gitsync.model.errors import ManifestError, Problem
-from gitsync.model.yamltext import load_documents
-from gitsync.render.checkout import Found, broken_link, circular_link, unfetched_submodule
+from gitsync.render.checkout import Found, broken_link, circular_link, refusal, unfetched_submodule
 from gitsync.render.documents import collect
 from gitsync.render.job import Job
 from gitsync.render.result import Part
 from gitsync.render.sops import ciphertext_problems, decrypt, encrypted_format
-from gitsync.source.listing import join
+from gitsync.source.listing import MAX_DEPTH, join
 
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 CHART = "Chart.yaml"
@@ -43,6 +42,8 @@ class Listing:
         self._excluded = _matcher(self.job.app.exclude)
 
     def walk(self, directory: str, shown: str = "") -> None:
+        if shown.count("/") > MAX_DEPTH:
+            raise refusal(directory, f"links lead more than {MAX_DEPTH} folders deep", "Use fewer links.")
         self.seen.add(directory)
         children = self.job.checkout.tree.children(directory)
         self.job.checkout.count(len(children), directory)
@@ -139,7 +140,7 @@ class Parser:
 
     def _parse(self, file: Found, data: bytes, sensitive: bool) -> None:
         try:
-            part = collect(load_documents(data, file.path), file.path, self._job.app.substitute)
+            part = collect(self._job.checkout.parse(data, file.path), file.path, self._job.app.substitute)
             part.problems += tuple(ciphertext_problems(part.manifests, data))
         except ManifestError as error:
             part = Part(problems=tuple(error.problems))

@@ -86,6 +86,7 @@ class References:
     kustomizations: dict[str, Holder] = field(default_factory=dict)  # by directory
     # The path that Kustomize will open, with the real path of the file and what it is used for.
     files: dict[str, tuple[str, Role]] = field(default_factory=dict)
+    env_files: set[str] = field(default_factory=set)
     remote: bool = False
     problems: list[Problem] = field(default_factory=list)
     _open: list[str] = field(default_factory=list)
@@ -174,10 +175,9 @@ class References:
             fix = "Commit a copy, or set `kustomize: {remoteBases: true}` on the app."
             raise refusal("", f"{address} is outside the repository", fix)
         self.remote = True
-        if not re.search(r"[?&](?:ref|version)=|\.(?:ya?ml|json)$", address):
-            self.job.notices.append(
-                f"{address} has no ?ref=, and is fetched only when the app's files change"
-            )
+        if not re.search(r"[?&](?:ref|version)=[^&]*\d|\.(?:ya?ml|json)$", address):
+            notice = "is fetched only when the app's files change; give ?ref= a tag or a commit"
+            self.job.notices.append(f"{address} {notice}")
 
     def _add_all(self, holder: Holder, references: list[Reference], role: Role) -> None:
         for reference in references:
@@ -203,7 +203,9 @@ class References:
 
     def _generator_inputs(self, holder: Holder, keys: tuple[str, ...], role: Role) -> None:
         files = [Reference(value.split("=", 1)[-1], path) for value, path in holder.texts(*keys, "files")]
-        self._add_all(holder, files + holder.texts(*keys, "envs") + holder.texts(*keys, "env"), role)
+        envs = holder.texts(*keys, "envs") + holder.texts(*keys, "env")
+        self._add_all(holder, files + envs, role)
+        self.env_files.update(posixpath.normpath(join(holder.directory, env.value)) for env in envs)
         for literal in holder.texts(*keys, "literals") if role == "secret" else ():
             protect(literal.value.split("=", 1)[-1].strip("\"'"))
 

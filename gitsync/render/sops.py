@@ -30,7 +30,7 @@ _FLAT_MAC = {
 _YAML_METADATA = re.compile(r"^sops:.*\n(?:[ \t].*\n?|\n)*", re.MULTILINE)
 # A list of keys other than age's, as dotenv and INI files flatten it.
 _FLAT_OTHER_KEYS = re.compile(
-    r"^[ \t\"`]*(?:sops_)?(?!(?:key_groups__list_\d+__map_)?age__|key_groups__list_\d+__map_age)"
+    r"^[ \t\"`]*+(?:sops_)?+(?!(?:key_groups__list_\d+__map_)?age__)"
     r"\w+__list_\d+__map_.*\n?",
     re.MULTILINE,
 )
@@ -141,6 +141,9 @@ def _protect_secrets(encrypted: str, plaintext: bytes, form: str, path: str) -> 
                 if (_keys(at), value) not in was_readable and not _is_identity(at, after.value)
             )
     secrets.discard("")
+    # Helm prints a long number as 9.18273645e+08.
+    numbers = [secret for secret in secrets if re.fullmatch(r"[1-9][0-9]{6,15}", secret)]
+    secrets.update(f"{n[0]}.{n[1:]}".rstrip("0").rstrip(".") + f"e+{len(n) - 1:02}" for n in numbers)
     for secret in secrets:
         protect(secret)
     return secrets

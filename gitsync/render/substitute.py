@@ -9,6 +9,7 @@ from gitsync.model import marks
 from gitsync.model.errors import Problem
 from gitsync.model.fields import FieldPath
 from gitsync.model.objects import Manifest, dig
+from gitsync.model.redact import hide_values
 from gitsync.model.yamltext import Document, decode
 from gitsync.render.checks import problem_at
 
@@ -38,18 +39,13 @@ def substitute(
             return default[1] if unset else variables[name]
         if name in variables and rest in ("", _AS_TEXT):
             return variables[name]
-        literal = "write $${ to keep it as it is."
-        if name not in variables:
-            cause, fix = (
-                f"uses ${{{name}}}, which is not set",
-                f"Add it to the app's `substitute`, or {literal}",
-            )
+        # What looks like a variable may be a piece of a password.
+        shown = f"${{{name}}}" if hide_values(match.string) == match.string else "a ${VARIABLE}"
+        if name in variables:
+            cause, fix = f"applies a shell function to {shown}", "Use a variable of its own"
         else:
-            cause, fix = (
-                f"applies a shell function to ${{{name}}}",
-                f"Use a variable of its own, or {literal}",
-            )
-        problems.append(problem_at(manifest, path, cause, fix))
+            cause, fix = f"uses {shown}, which is not set", "Add it to the app's `substitute`"
+        problems.append(problem_at(manifest, path, cause, fix + ", or write $${ to keep it as it is."))
         return ""
 
     def text(value: str, path: FieldPath) -> str:

@@ -47,7 +47,7 @@ class Workspace:
                 return
             self.root.mkdir()
             for path, data in layout.files.items():
-                with open(os.open(self._place(path), os.O_WRONLY | os.O_CREAT | os.O_EXCL), "wb") as file:
+                with self._place(path).open("xb") as file:
                     os.fchmod(file.fileno(), 0o700 if path in layout.executables else 0o600)
                     file.write(data)
             for path, target in layout.links.items():
@@ -74,7 +74,7 @@ class Workspace:
         stdin: bytes = b"",
         timeout: float | None = None,
     ) -> Completed:
-        return await run_program(
+        done = await run_program(
             argv,
             cwd=self.root / directory,
             env={"HOME": str(self.home), "TMPDIR": str(self.home), "TZ": "UTC", **(env or {})},
@@ -82,6 +82,11 @@ class Workspace:
             timeout=timeout or TIMEOUT,
             max_output=MAX_BYTES,
         )
+        if done.returncode < 0:  # No fault of the files, so it must not be cached as one.
+            raise ToolError(
+                f"{Path(argv[0]).name} was killed by signal {-done.returncode}. Check gitsync's memory limit."
+            )
+        return done
 
     def complaint(self, done: Completed, secrets: Collection[str] = ()) -> str:
         text = done.stderr.replace(f"{self.root}/", "").replace(str(self.root), ".")
