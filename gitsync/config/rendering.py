@@ -32,6 +32,10 @@ class Helm(Section):
             raise ValueError("repo must start with https://, http:// or oci://")
         if self.chart and not (self.repo and self.version):
             raise ValueError("a chart from a repository needs repo and an exact version")
+        if self.version and not self.chart:
+            raise ValueError(
+                "a version needs the chart that it is for; give the chart's name apart from repo"
+            )
         if self.password and not (self.repo and self.username):
             raise ValueError("a password needs the repo and the username that it is for")
         return self

@@ -15,6 +15,7 @@ from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, Se
 
 from gitsync.model.errors import ManifestError, Problem
 from gitsync.model.fields import FieldPath, position_of
+from gitsync.model.yamlsyntax import NO_BREAK_SPACE, syntax_problem
 
 MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 128
@@ -69,7 +70,10 @@ def load_documents(data: bytes, file: str) -> list[Document]:
                 json_error = error
         return _Reader(data, file).documents()
     except yaml.YAMLError as error:
-        raise ManifestError([_syntax_problem(error, json_error, data, file)]) from None
+        if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark and "depth" in str(error.problem):
+            # libyaml's own limit, met while it reads ahead.
+            raise ManifestError([Problem(*_TOO_DEEP, f"{file}:{error.problem_mark.line + 1}")]) from None
+        raise ManifestError([syntax_problem(error, json_error, decode(data), file)]) from None
     except _Refusal as refusal:
         line, cause, fix = refusal.args
         raise ManifestError([Problem(cause, fix, f"{file}:{line}")]) from None
@@ -100,6 +104,8 @@ def _plain(text: str) -> Any:
         integer = int(digits, 8 if match["octal"] else 0)
         if -(2**63) <= integer < 2**64:
             return _number(integer)
+    if re.fullmatch(r"0b[-+][01]{1,63}", digits):  # go-yaml takes a sign after this prefix too
+        return int(digits[2:], 2)
     if _FLOAT.fullmatch(digits):
         with suppress(ValueError):
             if math.isfinite(number := float(text if text[0] == "." else digits)):
@@ -198,6 +204,8 @@ class _Reader:
             elif key == "<<" and type(event) is ScalarEvent and not event.style:
                 merged |= self._merge(mapping, value, event)
                 continue
+            elif key[:1] == "\xa0" and not getattr(event, "style", True):
+                raise _Refusal(event.start_mark.line + 1, *NO_BREAK_SPACE)
             if key in mapping:
                 if key in merged:
                     merged.remove(key)
@@ -291,43 +299,6 @@ def _json_documents(data: bytes, file: str) -> list[Document]:
     return documents
 
 
-_FIXES = {
-    "mapping values are not": "Check the indentation here and above, and quote a value that holds ': '.",
-    "could not find expected ':'": "Write key: value, with a space after the colon.",
-    "cannot start any token": "Quote a value that starts with @, ` or %.",
-    "unexpected end of stream": "Close the quote that opens here.",
-    "unexpected document indicator": "Close the quote that opens here.",
-    "escape": "In double quotes a backslash starts an escape; use single quotes.",
-    "expected ',' or": "Look for a missing comma, quote or bracket.",
-}
-
-
-def _syntax_problem(error: yaml.YAMLError, json_error: ValueError | None, data: bytes, file: str) -> Problem:
-    if not isinstance(error, yaml.MarkedYAMLError):
-        line = data.count(b"\n", 0, getattr(error, "position", 0)) + 1
-        cause = "it is not UTF-8 text, or holds a control character"
-        return Problem(cause, "Save the file as UTF-8 text.", f"{file}:{line}")
-    text = decode(data)
-    if marker := re.search(r"^(?:<{7}|>{7})(?: |\r?$)", text, re.MULTILINE):
-        line = text.count("\n", 0, marker.start()) + 1
-        fix = "Keep one side, and delete the <<<<<<<, ======= and >>>>>>> lines."
-        return Problem("a merge conflict was never resolved", fix, f"{file}:{line}")
-    if isinstance(json_error, json.JSONDecodeError) and file.lower().endswith(".json"):
-        cause = f"this is not valid JSON ({json_error.msg}, column {json_error.colno})"
-        return Problem(cause, _FIXES["expected ',' or"], f"{file}:{json_error.lineno}")
-    problem = error.problem or ""
-    unclosed = problem.startswith(("could not find expected", "found unexpected"))
-    mark = (error.context_mark if unclosed else None) or error.problem_mark
-    line = mark.line + 1 if mark else 1
-    content = "".join(text.split("\n", line)[line - 1 : line])
-    if re.match(r"[ -]*\t", content):
-        return Problem("this line is indented with a tab", "Indent with spaces.", f"{file}:{line}")
-    fix = next((fix for words, fix in _FIXES.items() if words in problem), "Check the indentation here.")
-    if "{{" in content:
-        fix = "Templates work only in a Helm chart; elsewhere, quote a value that holds {{."
-    return Problem(f"this is not valid YAML ({problem})", fix, f"{file}:{line}")
-
-
 _Outline = tuple[int, dict[Any, Any]]  # a line, and the outline of each key or item
 
 
@@ -366,7 +337,7 @@ class _Dumper(yaml.CSafeDumper):
 
 def _represent_text(dumper: Any, text: str) -> Any:
     style = "|" if "\n" in text else None
-    if _NOT_FINITE.fullmatch(text) or _plain(text) is not text or re.search("[\x85\u2028\u2029]", text):
+    if _NOT_FINITE.fullmatch(text) or _plain(text) is not text or re.search("[\x85\xa0\u2028\u2029]", text):
         style = '"'
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 

@@ -50,7 +50,8 @@ def _type_faults(body: dict[str, Any]) -> Iterator[_Fault]:
                 fix = f"Add it (such as {example}), or exclude the file if it is no manifest."
                 yield (key,), "is missing", fix
         elif not (isinstance(value, str) and form.fullmatch(value)):
-            yield (key,), "is not valid", f"Write it like {example}."
+            shown = f"{value[:80]!a} " if isinstance(value, str) else ""
+            yield (key,), f"{shown}is not valid", f"Write it like {example}."
 
 
 def _name_faults(metadata: Any) -> Iterator[_Fault]:

@@ -9,7 +9,6 @@ from gitsync.config.rendering import Command
 from gitsync.model.errors import ManifestError, UsageError
 from gitsync.model.yamltext import load_documents
 from gitsync.render.checkout import Checkout, Found, refusal
-from gitsync.render.documents import unpack
 from gitsync.render.job import Job
 from gitsync.render.output import from_file, read_output
 from gitsync.render.result import Part
@@ -38,16 +37,13 @@ async def run_command(job: Job, command: Command, start: Found) -> Part:
     if done.returncode:
         raise refusal(shown, f"{name} failed: {space.complaint(done)}", "Run it in that folder to see more.")
     part = await asyncio.to_thread(read_output, job, done.stdout, name, lambda each: from_file(each, shown))
-    if not (part.manifests or part.problems or _is_empty_list(done.stdout)):
+    if not (part.manifests or part.problems) and not await asyncio.to_thread(
+        load_documents, done.stdout, name
+    ):
         # A script that wrote to a file, or lost an error in a pipe, must not prune the app.
-        fix = "Have it print an object, an array of them or a YAML stream; to mean none, print []."
+        fix = "Have it print them to standard output; to mean none, print []."
         raise refusal(shown, f"{name} printed no objects", fix)
     return part
-
-
-def _is_empty_list(stdout: bytes) -> bool:
-    documents = load_documents(stdout, "")
-    return bool(documents) and not any(list(unpack(document)) for document in documents)
 
 
 def _copy(checkout: Checkout, directory: str, inputs: tuple[str, ...] | None) -> Layout:

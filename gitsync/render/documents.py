@@ -97,7 +97,11 @@ def collect(
             manifest = Manifest(value if isinstance(value, dict) else {}, origin, line_of=place)
             manifest = trace(manifest) if trace else manifest
             if not _claims_to_be_object(value):
-                if isinstance(value, dict | list) and not place.prefix:
+                if trace:
+                    cause = f"{file} printed something that has neither apiVersion nor kind"
+                    fix = "Print only objects, arrays of them or Lists."
+                    problems.append(Problem(cause, fix, str(manifest.origin)))
+                elif isinstance(value, dict | list) and not place.prefix:
                     notices.append(f"{manifest.origin}: skipped, as it has neither apiVersion nor kind")
                 else:
                     problems.append(_not_an_object(value, manifest.origin))

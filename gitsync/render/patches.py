@@ -3,20 +3,22 @@
 import asyncio
 import re
 from dataclasses import replace
+from typing import Any
 
 import orjson
 
 from gitsync.config.rendering import Patch
 from gitsync.model.errors import ManifestError
-from gitsync.model.fields import ABSENT, get_field, with_field
+from gitsync.model.fields import ABSENT, FieldPath, get_field, with_field
 from gitsync.model.objects import Json, Manifest, ObjectId, Origin, annotations, dig
-from gitsync.model.redact import protect_object
+from gitsync.model.redact import protect, protect_object
 from gitsync.model.yamltext import dump_yaml, load_documents
 from gitsync.render.checkout import refusal
 from gitsync.render.checks import duplicates, identity_problems, value_problems
 from gitsync.render.documents import without_annotation
 from gitsync.render.job import Job
 from gitsync.render.result import Part
+from gitsync.render.sops import scalars
 from gitsync.render.workspace import Layout, workspace
 from gitsync.tools.locations import find_program
 
@@ -45,10 +47,7 @@ def _prepare(patches: tuple[Patch, ...], manifests: list[Manifest]) -> tuple[dic
     entries, kinds = [], []
     for number, patch in enumerate(patches, 1):
         text = patch.patch if isinstance(patch.patch, str) else dump_yaml(patch.patch)
-        values = [document.value for document in load_documents(text.encode(), f"patch {number} of the app")]
-        for value in values:
-            if isinstance(value, dict):
-                protect_object(value)
+        values = read_patch(text, patch.target, f"patch {number} of the app")
         entries.append({"patch": text} | ({"target": patch.target} if patch.target else {}))
         kinds += [patch.target.get("kind")] if patch.target else [dig(value, "kind") for value in values]
     names_only = all(isinstance(kind, str) and re.fullmatch(r"\w+", kind) for kind in kinds)
@@ -63,6 +62,23 @@ def _prepare(patches: tuple[Patch, ...], manifests: list[Manifest]) -> tuple[dic
         "objects.yaml": "---\n".join(map(dump_yaml, chosen.values())).encode(),
     }
     return chosen, Layout(files)
+
+
+def read_patch(text: str, target: Any, where: str) -> list[Any]:
+    """Also protects what it writes into a Secret, as Kustomize quotes a patch that it cannot apply."""
+    values = [document.value for document in load_documents(text.encode(), where)]
+    for value in values:
+        if "Secret" in (dig(value, "kind"), dig(target, "kind")):
+            for path, written in scalars(value):
+                if _is_secret_value(value, path):
+                    protect(str(written))
+    return values
+
+
+def _is_secret_value(patch: Any, path: FieldPath) -> bool:
+    if isinstance(patch, list) and path[1:2] == ("value",):
+        return str(dig(get_field(patch, path[:1]), "path")).startswith(("/data", "/stringData"))
+    return path[:1] in (("data",), ("stringData",))
 
 
 def _numbered(body: Json, number: int) -> Json:

@@ -12,13 +12,14 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from gitsync.model.errors import ManifestError, Problem
-from gitsync.model.fields import FieldPath
-from gitsync.model.objects import Json
+from gitsync.model.fields import FieldPath, format_path
+from gitsync.model.objects import Json, dig
 from gitsync.model.redact import protect
 from gitsync.model.yamltext import MAX_DEPTH, Document, load_documents
 from gitsync.render.checkout import Found, inside, refusal
 from gitsync.render.documents import unpack
 from gitsync.render.job import Job
+from gitsync.render.patches import read_patch
 from gitsync.render.plain import KUSTOMIZATIONS
 from gitsync.source.listing import join
 
@@ -119,6 +120,10 @@ class References:
         for keys, role in _FILE_FIELDS.items():
             self._add_all(holder, holder.texts(*keys), role)
         self._add_all(holder, _not_inline(holder.texts("patchesstrategicmerge")), "patch")
+        for entry in holder.each("patches") + _inline(holder.texts("patchesstrategicmerge")):
+            if isinstance(text := dig(entry.value, "patch") or entry.value, str):
+                with self._at(holder, entry):
+                    read_patch(text, dig(entry.value, "target"), f"{holder.file}: {format_path(entry.path)}")
         self._generator_inputs(holder, ("configmapgenerator",), "data")
         self._generator_inputs(holder, ("secretgenerator",), "secret")
         self._helm_inputs(holder)
@@ -243,6 +248,10 @@ class References:
 def _is_inline(text: str) -> bool:
     """Kustomize tries these as YAML first, and as a path or URL if that fails."""
     return not (_URL.match(text) or _GIT_ADDRESS.match(text)) and bool(re.search(r":\s|^\s*\{", text))
+
+
+def _inline(references: list[Reference]) -> list[Reference]:
+    return [reference for reference in references if _is_inline(reference.value)]
 
 
 def _not_inline(references: list[Reference]) -> list[Reference]:

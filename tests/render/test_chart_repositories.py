@@ -1,0 +1,84 @@
+import base64
+
+import pytest
+from pydantic import ValidationError
+
+from gitsync.config.rendering import Helm
+from tests.render.helpers import chart
+
+
+def pinned(server, version="1.0.0", **settings):
+    return {"repo": server.url, "chart": "cache", "version": version, **settings}
+
+
+async def test_a_pinned_chart_is_downloaded_once(project, server, each_helm):
+    assert await project.data(helm=pinned(server)) == {"said": "red 1.0.0"}
+    project.renderer.forget("shop")
+    helm = pinned(server, valuesFiles=["blue.yaml"])
+    assert await project.data({"blue.yaml": {"colour": "blue"}}, helm=helm) == {"said": "blue 1.0.0"}
+    assert [path for path, _ in server.requests] == ["/index.yaml", "/cache-1.0.0.tgz"]
+
+
+async def test_a_failed_or_damaged_download_is_tried_again(project, server, tmp_path):
+    served = server.folder / "cache-1.0.0.tgz"
+    archive = served.read_bytes()
+    served.unlink()
+    assert f"cannot pull cache 1.0.0 from {server.url}" in await project.error(helm=pinned(server))
+    served.write_text("<html>Please log in to the proxy</html>")
+    assert "is not a chart's archive" in await project.error(helm=pinned(server))
+    served.write_bytes(archive)
+    assert await project.names(helm=pinned(server)) == ["cache"]
+    [cached] = (tmp_path / "cache/charts").iterdir()
+    cached.write_bytes(archive[:100])
+    assert await project.names(helm=pinned(server), name="other") == ["cache"]
+
+
+async def test_a_version_must_be_exact(project, server):
+    assert "needs a plain name and an exact version" in await project.error(helm=pinned(server, "1.x"))
+    assert server.requests == []
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"repo": "stable"},
+        {"chart": "a", "repo": "https://example.com"},
+        {"version": "1.0.0", "repo": "oci://example.com/charts/a"},
+        {"password": {"env": "A"}, "repo": "https://example.com"},
+    ],
+)
+def test_incomplete_settings_are_refused(settings):
+    with pytest.raises(ValidationError):
+        Helm.model_validate(settings)
+
+
+async def test_a_dependency_comes_at_its_locked_version(project, server, each_helm):
+    wanted = {"name": "cache", "version": "^1.0.0", "repository": server.url + "/"}
+    local = {"name": "common", "version": "*", "repository": "file://../common"}
+    files = chart("web", dependencies=[wanted, local]) | chart("common")
+    files |= {"web/Chart.lock": {"dependencies": [wanted | {"version": "1.0.0"}]}}
+    cache, common, _ = await project.bodies(files, path="web", helm={"values": {"cache": {"colour": "blue"}}})
+    assert (cache["data"], common["metadata"]["name"]) == ({"said": "blue 1.0.0"}, "common")
+    newer = chart("web", dependencies=[wanted | {"version": "^1.1.0"}])
+    assert "version of cache is not the one asked for" in await project.error(newer, path="web")
+    message = await project.error({"web/Chart.lock": None}, path="web")
+    assert message.startswith("web/Chart.yaml:5: the version of the dependency cache is not locked")
+
+
+async def test_a_committed_dependency_is_not_downloaded(project, server):
+    files = chart("web", dependencies=[{"name": "cache", "version": "1.x", "repository": server.url}])
+    files["web/charts/cache-1.1.0.tgz"] = (server.folder / "cache-1.1.0.tgz").read_bytes()
+    assert (await project.bodies(files))[0]["data"] == {"said": "red 1.1.0"}
+    assert server.requests == []
+
+
+async def test_a_password_goes_only_to_its_repository(project, server, monkeypatch, each_helm):
+    monkeypatch.setenv("CHART_PASSWORD", "canary-for-charts")
+    login = {"username": "me", "password": {"env": "CHART_PASSWORD"}}
+    project.write(
+        chart("web", dependencies=[{"name": "cache", "version": "1.0.0", "repository": server.url}])
+    )
+    await project.render(helm={"repo": server.url, **login})
+    await project.render(helm={"repo": f"{server.url}/other", **login})
+    basic = "Basic " + base64.b64encode(b"me:canary-for-charts").decode()
+    assert [header for _, header in server.requests] == [basic, basic, None, None]

@@ -1,0 +1,48 @@
+import pytest
+
+from tests.render.helpers import chart, config_map
+
+VARIABLES = {"COUNT": "3", "ON": "true", "EMPTY": "", "ODD": "a: b\n---\n${COUNT}"}
+HEAD = "apiVersion: example.com/v1\nkind: Sample\nmetadata:\n  name: sample\nspec:\n"
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ("${COUNT}", 3),
+        ("${ON}", True),
+        ('"${COUNT}"', "3"),
+        ("${COUNT:text}", "3"),
+        ("web-${COUNT}", "web-3"),
+        ("${ODD}", VARIABLES["ODD"]),
+        ("${UNSET:=a} ${EMPTY:-b} ${EMPTY-c}.", "a b ."),
+        ("$${COUNT} $COUNT $(COUNT) $$ ${1}", "${COUNT} $COUNT $(COUNT) $$ ${1}"),
+        ("\n    key-${COUNT}: a", {"key-3": "a"}),
+        ("\n    env:\n    - value: ${COUNT}", {"env": [{"value": "3"}]}),
+        ("a # ${UNSET}", "a"),
+    ],
+)
+async def test_a_value_is_substituted_without_changing_the_structure(project, written, value):
+    [body] = await project.bodies({"a.yaml": f"{HEAD}  field: {written}\n"}, substitute=VARIABLES)
+    assert repr(body["spec"]["field"]) == repr(value)
+
+
+async def test_an_unset_variable_is_an_error_with_its_line(project):
+    message = await project.error({"a.yaml": HEAD + "  a: ${GONE}\n  b: ${ON%e}\n"}, substitute=VARIABLES)
+    first, second = message.splitlines()
+    assert first.startswith("a.yaml:6: spec.a uses ${GONE}, which is not set. Add it to the app's")
+    assert second.startswith("a.yaml:7: spec.b applies a shell function to ${ON}")
+
+
+async def test_it_is_opt_in_and_an_object_can_opt_out(project):
+    assert await project.data({"a.yaml": config_map(a="${ON}")}) == {"a": "${ON}"}
+    assert await project.data(substitute=VARIABLES) == {"a": "true"}
+    metadata = {"name": "script", "annotations": {"gitsync.dev/substitute": "disabled"}}
+    files = {"a.yaml": config_map(a="${HOME}") | {"metadata": metadata}}
+    assert await project.data(files, substitute=VARIABLES) == {"a": "${HOME}"}
+
+
+async def test_it_follows_kustomize_and_helm(project):
+    files = {"a/kustomization.yaml": {"resources": ["a.yaml"]}, "a/a.yaml": config_map("a", count="${COUNT}")}
+    bodies = await project.bodies(files | chart("b", "count: ${COUNT}"), substitute=VARIABLES)
+    assert bodies == [config_map("a", count="3"), config_map("b", count="3")]
