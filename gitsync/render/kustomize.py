@@ -17,6 +17,7 @@ from gitsync.model.objects import Json, Manifest, Origin, dig
 from gitsync.model.redact import is_secret, protect, protect_object
 from gitsync.model.yamltext import decode, dump_yaml, load_documents
 from gitsync.render.checkout import refusal
+from gitsync.render.checks import identity_problems
 from gitsync.render.documents import Place, unpack, without_annotation
 from gitsync.render.helm import ANOTHER_TIME_ZONE
 from gitsync.render.inflation import add_helm_charts
@@ -115,9 +116,17 @@ def _inspect(job: Job, references: References, layout: Layout) -> _Index:
                         names = index.setdefault((path, str(body.get("kind"))), {})
                         line = place(()) if place.prefix else document.line
                         names.setdefault(str(dig(body, "metadata", "name")), line)
+                        if role == "resource" and _lacks_identity(body):
+                            problems += identity_problems(Manifest(body, Origin(real, line), line_of=place))
     if problems:
         raise ManifestError(problems)
     return index
+
+
+def _lacks_identity(body: Json) -> bool:
+    """Only what Kustomize refuses too: an overlay may still cure any other fault."""
+    kind = str(body.get("kind") or "")
+    return bool(body) and not (kind.endswith("List") or (kind and dig(body, "metadata", "name")))
 
 
 async def _run(job: Job, file: str, layout: Layout, *, remote: bool, has_charts: bool) -> list[bytes]:
@@ -137,6 +146,11 @@ async def _run(job: Job, file: str, layout: Layout, *, remote: bool, has_charts:
             done = await space.run(argv, posixpath.dirname(file), variables)
             if done.returncode:
                 fix = f"Run `kustomize build {posixpath.dirname(file) or '.'}` to see it yourself."
+                repeats = [notice.partition(";")[0] for notice in job.notices if "is repeated;" in notice]
+                if repeats and "already defined" in done.stderr:  # Kustomize does not say in which file.
+                    raise ManifestError(
+                        [Problem(text, "Kustomize takes a key only once.") for text in repeats]
+                    )
                 raise refusal(file, f"kustomize failed: {space.complaint(done, job.decrypted)}", fix)
             outputs.append(done.stdout)
     return outputs

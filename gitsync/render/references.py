@@ -15,7 +15,7 @@ from gitsync.model.errors import ManifestError, Problem
 from gitsync.model.fields import FieldPath, format_path
 from gitsync.model.objects import Json, dig
 from gitsync.model.redact import protect
-from gitsync.model.yamltext import MAX_DEPTH, Document, load_documents
+from gitsync.model.yamltext import MAX_DEPTH, Document, decode, load_documents
 from gitsync.render.checkout import Found, inside, refusal
 from gitsync.render.documents import unpack
 from gitsync.render.job import Job
@@ -120,10 +120,7 @@ class References:
         for keys, role in _FILE_FIELDS.items():
             self._add_all(holder, holder.texts(*keys), role)
         self._add_all(holder, _not_inline(holder.texts("patchesstrategicmerge")), "patch")
-        for entry in holder.each("patches") + _inline(holder.texts("patchesstrategicmerge")):
-            if isinstance(text := dig(entry.value, "patch") or entry.value, str):
-                with self._at(holder, entry):
-                    read_patch(text, dig(entry.value, "target"), f"{holder.file}: {format_path(entry.path)}")
+        self._read_patches(holder)
         self._generator_inputs(holder, ("configmapgenerator",), "data")
         self._generator_inputs(holder, ("secretgenerator",), "secret")
         self._helm_inputs(holder)
@@ -206,6 +203,20 @@ class References:
         if self.files.get(path, ("", "data"))[1] == "data":
             self.files[path] = found.path, role
 
+    def _read_patches(self, holder: Holder) -> None:
+        """Inline ones, and files whose target alone tells that they hold a Secret's values."""
+        for key in ("patches", "patchesjson6902", "patchesstrategicmerge"):
+            for entry in holder.each(key):
+                text, target = dig(entry.value, "patch") or entry.value, dig(entry.value, "target")
+                where = f"{holder.file}: {format_path(entry.path)}"
+                file = posixpath.normpath(join(holder.directory, str(dig(entry.value, "path"))))
+                with self._at(holder, entry):
+                    if dig(target, "kind") == "Secret" and file in self.files:
+                        where = self.files[file][0]
+                        text = decode(self.job.checkout.read([where])[0])
+                    if isinstance(text, str) and _is_inline(text):
+                        read_patch(text, target, where)
+
     def _generator_inputs(self, holder: Holder, keys: tuple[str, ...], role: Role) -> None:
         files = [Reference(value.split("=", 1)[-1], path) for value, path in holder.texts(*keys, "files")]
         envs = holder.texts(*keys, "envs") + holder.texts(*keys, "env")
@@ -247,11 +258,9 @@ class References:
 
 def _is_inline(text: str) -> bool:
     """Kustomize tries these as YAML first, and as a path or URL if that fails."""
-    return not (_URL.match(text) or _GIT_ADDRESS.match(text)) and bool(re.search(r":\s|^\s*\{", text))
-
-
-def _inline(references: list[Reference]) -> list[Reference]:
-    return [reference for reference in references if _is_inline(reference.value)]
+    return not (_URL.match(text) or _GIT_ADDRESS.match(text)) and bool(
+        re.search(r":\s|^\s*(?:\[\s*)?\{", text)
+    )
 
 
 def _not_inline(references: list[Reference]) -> list[Reference]:

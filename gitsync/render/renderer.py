@@ -107,6 +107,11 @@ class Renderer:
                 if flight.task.cancel():
                     await asyncio.gather(flight.task, return_exceptions=True)
 
+    def is_unchanged_in(self, app: App, tree: Tree) -> bool:
+        """Whether all that the app's last render read, be it a failed one, is the same in this tree."""
+        memory = self._apps.get(app.name)
+        return bool(memory and memory.outcomes and is_unchanged(memory.outcomes[0].inputs, tree))
+
     def forget(self, app_name: str) -> None:
         self._apps.pop(app_name, None)
 

@@ -114,9 +114,12 @@ def _as_in_go(digits):
 class FileServer(ThreadingHTTPServer):
     """Serves a folder on loopback. `requests` holds each path asked for, with its Authorization header."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, tls=None):
         super().__init__(("127.0.0.1", 0), partial(_Handler, directory=folder))
         self.folder, self.requests, self.url = folder, [], f"http://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+            self.url = self.url.replace("http", "https")
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def __exit__(self, *_):

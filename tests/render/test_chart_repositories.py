@@ -1,10 +1,11 @@
 import base64
+import ssl
 
 import pytest
 from pydantic import ValidationError
 
 from gitsync.config.rendering import Helm
-from tests.render.helpers import chart
+from tests.render.helpers import FileServer, chart, run
 
 
 def pinned(server, version="1.0.0", **settings):
@@ -31,6 +32,17 @@ async def test_a_failed_or_damaged_download_is_tried_again(project, server, tmp_
     [cached] = (tmp_path / "cache/charts").iterdir()
     cached.write_bytes(archive[:100])
     assert await project.names(helm=pinned(server), name="other") == ["cache"]
+
+
+async def test_a_private_certificate_authority_must_be_named(project, published, tmp_path):
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=tests"
+    names = "-addext subjectAltName=IP:127.0.0.1 -keyout tls.key -out ca.pem"
+    run(*request.split(), *names.split(), cwd=tmp_path)
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(tmp_path / "ca.pem", tmp_path / "tls.key")
+    with FileServer(published, tls) as server:
+        assert "unknown authority" in await project.error(helm=pinned(server))
+        assert await project.names(helm=pinned(server, caFile=str(tmp_path / "ca.pem"))) == ["cache"]
 
 
 async def test_a_version_must_be_exact(project, server):

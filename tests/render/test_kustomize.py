@@ -75,6 +75,8 @@ PLUGIN = {"apiVersion": "example.com/v1", "kind": "Tool", "metadata": {"name": "
         ("resources: [../top.yaml]", "Kustomize reads no file outside the kustomization's folder"),
         ("resources: [folder]", "the folder app/folder has no kustomization.yaml"),
         ("resources: [tabs.yaml]", "app/tabs.yaml:2: this line is indented with a tab"),
+        ("resources: [unnamed.yaml]", "app/unnamed.yaml:1: metadata.name is missing"),
+        ("resources: [twice.yaml]", "app/twice.yaml:6: the key 'data' is repeated. Kustomize takes"),
         ("resource: [map.yaml]", 'unknown field "resource"'),
         ("", "app/kustomization.yaml: it is empty"),
         ("kind: Kustomization", "kustomization.yaml is empty"),
@@ -87,6 +89,10 @@ PLUGIN = {"apiVersion": "example.com/v1", "kind": "Tool", "metadata": {"name": "
 async def test_a_broken_kustomization_is_explained(project, body, message):
     files = {"app/map.yaml": config_map(), "top.yaml": config_map(), "app/folder/a.yaml": config_map()}
     files |= {"app/tabs.yaml": "a:\n\tb: c", "app/plugin.yaml": PLUGIN, "app/old.env": b"A=caf\xe9"}
+    files |= {
+        "app/unnamed.yaml": "apiVersion: v1\nkind: Pod",
+        "app/twice.yaml": encoded(config_map()) + b"data: {}",
+    }
     error = await project.error(files | {"app/kustomization.yaml": body}, path="app")
     assert message in error and "gitsync-render" not in error
 
@@ -101,7 +107,7 @@ def broken_secrets():
         return files | {"p.json": json.dumps(adding), "s.env": "A=CANARY\nCANARY!\n"}
 
     whole, target = secret(pin="CANARY"), {"kind": "Secret"}
-    adding = [{"op": "add", "path": "/stringData/pin", "value": "CANARY"}, {"op": "unknown"}]
+    adding = [{"op": "add", "path": "/stringData/pin", "value": "CANARY"}, "no operation"]
     for key in ("kind", "metadata"):
         yield built({name: value for name, value in whole.items() if name != key})
     yield built(whole | {"metadata": "login"})
@@ -113,7 +119,7 @@ def broken_secrets():
     yield built(patches=[{"patch": encoded(whole).decode() + "  a: b: c"}])
     yield built(patchesStrategicMerge=[encoded(whole | {"metadata": {}}).decode()])
     yield built(patches=[{"patch": json.dumps(adding), "target": target}])
-    yield built(patches=[{"path": "p.json", "target": target}])
+    yield built(patchesJson6902=[{"path": "p.json", "target": target | {"name": "login"}}])
     yield built(patchesJson6902=[{"patch": json.dumps(adding), "target": target | {"name": "login"}}])
 
 
