@@ -62,7 +62,7 @@ async def test_a_garbled_request_is_refused_and_kept_out_of_the_log(caplog):
 async def test_an_unusable_address_is_explained():
     async with serving() as taken:
         for address, cause in (
-            (taken, f"cannot listen on {taken}: .*already in use. Choose"),
+            (taken, f"cannot listen on {taken}: .*already in use. Change"),
             ("9292", "HOST:PORT"),
         ):
             with pytest.raises(UsageError, match=cause):
