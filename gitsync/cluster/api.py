@@ -17,7 +17,8 @@ from tenacity import (
     RetryCallState,
     retry_if_exception,
     stop_after_delay,
-    wait_exponential_jitter,
+    wait_exponential,
+    wait_random,
 )
 
 from gitsync import __version__
@@ -264,7 +265,7 @@ def _worth_repeating(error: BaseException) -> bool:
     return is_transient(error) and not (isinstance(error, ApiError) and error.webhook_down)
 
 
-_back_off = wait_exponential_jitter(initial=0.05, max=3, jitter=0.05)
+_back_off = wait_exponential(multiplier=0.05, max=3) + wait_random(0, 0.05)
 
 
 def _pause(state: RetryCallState) -> float:

@@ -93,8 +93,10 @@ def _load(kubeconfig: str | None, context: str | None) -> Login:
 
     settings = Configuration()
     paths = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
-    if any(Path(path).expanduser().is_file() for path in paths.split(os.pathsep)):
-        namespace = _load_kubeconfig(paths, context, settings)
+    # kubectl passes over an empty file; the library refuses it.
+    files = [Path(path).expanduser() for path in paths.split(os.pathsep)]
+    if present := [str(file) for file in files if file.is_file() and file.stat().st_size]:
+        namespace = _load_kubeconfig(os.pathsep.join(present), context, settings)
     elif "KUBERNETES_SERVICE_HOST" in os.environ and not kubeconfig and not context:
         namespace = _load_service_account(settings)
     else:

@@ -1,6 +1,7 @@
 """A local copy of one list of objects, kept true by a watch."""
 
 import asyncio
+import logging
 import random
 from collections.abc import Callable
 from contextlib import aclosing, suppress
@@ -19,6 +20,8 @@ T = TypeVar("T")
 MAX_RECONNECT_SECONDS = 3
 # After this many failures in a row, about a minute's worth, the copy is too old to vouch for.
 MAX_FAILURES = 30
+
+_log = logging.getLogger(__name__)
 
 
 def version_of(body: Json) -> int:
@@ -130,6 +133,9 @@ class Mirror(Generic[T]):
                     return self._lose()
                 elif isinstance(error, ApiError):
                     await asyncio.sleep(error.retry_after)
+            except Exception:  # A copy that silently stood still would be trusted for ever.
+                _log.exception("The watch on %s failed", self.resource.plural)
+                return self._lose()
             pause = 0.05 if self._position != before else min(pause * 2, MAX_RECONNECT_SECONDS)
             await asyncio.sleep(pause * random.uniform(0.5, 1))
 
