@@ -68,7 +68,7 @@ class ClusterEvents:
             "involvedObject": about | {"uid": self._uid_of(event.app)},
             "type": "Warning" if warning else "Normal",
             "reason": reason,
-            "message": clip(redact(sentence(event)).encode(errors="replace").decode(), MAX_MESSAGE),
+            "message": clip(redact(sentence(event)), MAX_MESSAGE),
             "source": {"component": "gitsync"},
             "firstTimestamp": now,
             "lastTimestamp": now,

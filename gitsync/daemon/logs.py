@@ -106,7 +106,7 @@ class _Line(logging.Formatter):
 def _safe(value: Any) -> Any:
     if isinstance(value, int | float | dict):  # Mappings hold only our own words, and numbers.
         return value
-    return clip(redact(str(value)).encode(errors="replace").decode(), MAX_TEXT)
+    return clip(redact(str(value)), MAX_TEXT)
 
 
 def _cause(error: BaseException) -> str:

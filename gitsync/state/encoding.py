@@ -21,6 +21,8 @@ MAX_DRIFT = 20
 MAX_LISTED = 50
 MAX_FIELDS = 8
 MAX_MESSAGES = 100
+# What the fullest status leaves of a ConfigMap's 1 MiB, with room to spare.
+MAX_INLINE_BYTES = 256 * 2**10
 
 _LETTERS = {health: health.value[0] for health in Health}
 _HEALTHS = {letter: health for health, letter in _LETTERS.items()}
@@ -28,8 +30,17 @@ _FINE = Verdict(Health.HEALTHY)
 
 
 def clip(text: str, limit: int) -> str:
-    content = text.encode(errors="replace")
-    return text if len(content) <= limit else content[: limit - 3].decode(errors="ignore") + "..."
+    """Valid UTF-8 that takes at most `limit` bytes, even once it is escaped in JSON."""
+    text = text[: limit + 1].encode(errors="replace").decode()
+    if _size_in_json(text) <= limit:
+        return text
+    while (size := _size_in_json(text)) > limit - 3:
+        text = text[: len(text) * (limit - 3) // size]
+    return text + "..."
+
+
+def _size_in_json(text: str) -> int:
+    return len(orjson.dumps(text)) - 2
 
 
 def fit(status: Status) -> Status:
@@ -39,6 +50,7 @@ def fit(status: Status) -> Status:
         contested=status.contested[:MAX_LISTED],
         notices=tuple(clip(notice, 500) for notice in status.notices[:MAX_HISTORY]),
         pending=tuple(map(fit_change, status.pending[:MAX_LISTED])),
+        hold=status.hold and status.hold.but(reason=clip(status.hold.reason, 2000)),
         drift=tuple(each.but(change=fit_change(each.change)) for each in status.drift[:MAX_DRIFT]),
         history=tuple(each.but(message=clip(each.message, 600)) for each in status.history[:MAX_HISTORY]),
     )
@@ -54,7 +66,9 @@ def fit_change(change: Change) -> Change:
         )
         for each in change.fields[:MAX_FIELDS]
     )
-    return dataclasses.replace(change, fields=fields, note=clip(change.note, 400))
+    return dataclasses.replace(
+        change, fields=fields, where=clip(change.where, 300), note=clip(change.note, 400)
+    )
 
 
 def encode(record: Record, namespace: str, previous: Record) -> tuple[Json, list[Json]]:
@@ -79,7 +93,7 @@ def encode(record: Record, namespace: str, previous: Record) -> tuple[Json, list
                 body[section][key] = previous.stored[section][key]
         return body, []
     parts = [inventory.pack(part) for part in inventory.split(record.inventory)]
-    if len(parts) == 1:
+    if len(parts) == 1 and len(parts[0]) <= MAX_INLINE_BYTES:
         body["binaryData"]["inventory"] = _text(parts[0])
         return body, []
     return body, _chunk(body, parts, previous)

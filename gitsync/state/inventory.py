@@ -9,7 +9,7 @@ import orjson
 
 from gitsync.model.objects import ObjectId
 
-# Even with names of the greatest length, this many entries fit a ConfigMap beside the status.
+# Even with names of the greatest length and a run's message of 400 bytes each, this many fit a ConfigMap.
 ENTRIES_PER_CHUNK = 1200
 
 RunOutcome = Literal["started", "succeeded", "failed"]

@@ -88,5 +88,6 @@ async def read_requests(shelf: Shelf, app: str) -> Requests:
 async def put_request(shelf: Shelf, app: str, sort: Sort, request: Stored | None) -> None:
     """None withdraws the request."""
     await read_requests(shelf, app)  # Refuses a newer format.
-    data = {str(sort): request.model_dump_json(by_alias=True)} if request else {}
+    # Emptied, as leaving the key out would keep one that an editor or a restored backup owns.
+    data = {str(sort): request.model_dump_json(by_alias=True) if request else ""}
     await shelf.apply(layout.config_map(layout.REQUESTS, app, shelf.namespace, data), f"gitsync-{sort}")

@@ -1,5 +1,6 @@
 """Reads and writes gitsync's own ConfigMaps or Leases: by request, or from a watch once one is open."""
 
+import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -22,28 +23,37 @@ class Shelf:
     def __init__(self, api: Api, resource: Resource, namespace: str) -> None:
         self.api, self.namespace, self._resource = api, namespace, resource
         self._mirror: Mirror[Json] | None = None
+        self._loading = asyncio.Lock()
         self.listeners: list[Callable[[ObjectId], None]] = []
+
+    @property
+    def loaded(self) -> bool:
+        """Whether what is cached can be trusted."""
+        return self._mirror is not None and not self._mirror.lost
 
     async def load(self, *, watch: bool) -> None:
         """From now on reads cost no request. Does nothing while the watch it opened is alive."""
-        if self._mirror and not self._mirror.lost:
-            return
+        async with self._loading:
+            mirror = self._mirror if self._mirror and self.loaded else await self._list()
+            if watch:
+                mirror.follow()
+
+    async def _list(self) -> Mirror[Json]:
         selector = {"labelSelector": marks.RECORD}
         mirror = Mirror(self.api, self._resource, self.namespace, selector, _lean, self._changed)
         with self._explained("read"):
             await mirror.load()
-        self._mirror = mirror
-        if watch:
-            mirror.follow()
-        for object_id in mirror.all():
+        earlier, self._mirror = self.all_cached(), mirror
+        for object_id in earlier | mirror.all():
             self._changed(object_id)
+        return mirror
 
     async def close(self) -> None:
         if self._mirror:
             await self._mirror.close()
 
     def _changed(self, object_id: ObjectId, *_: object) -> None:
-        if self._mirror and not self._mirror.lost:
+        if self.loaded:
             for listener in self.listeners:
                 listener(object_id)
 
@@ -54,7 +64,7 @@ class Shelf:
         return self._mirror.all() if self._mirror else {}
 
     async def get(self, name: str, *, fresh: bool = False) -> Json | None:
-        if self._mirror and not self._mirror.lost and not fresh:
+        if self.loaded and not fresh:
             return self.cached(name)
         with self._explained("read"):
             body = await self.api.find(self._resource.path(self.namespace, name))
@@ -63,8 +73,8 @@ class Shelf:
         return body and self._took(body)
 
     async def of_sort(self, sort: str) -> list[Json]:
-        if self._mirror and not self._mirror.lost:
-            return [body for body in self._mirror.all().values() if labels(body).get(marks.RECORD) == sort]
+        if self.loaded:
+            return [body for body in self.all_cached().values() if labels(body).get(marks.RECORD) == sort]
         return await self.select(f"{marks.RECORD}={sort}")
 
     async def select(self, selector: str) -> list[Json]:

@@ -23,23 +23,26 @@ class Store:
 
     async def read(self, app: str, *, fresh: bool = False) -> Record:
         """An app with no record gets an empty one, whose `stored` is None."""
-        body = await self.shelf.get(layout.name_of(layout.APP, app), fresh=fresh)
+        name = layout.name_of(layout.APP, app)
+        body = await self.shelf.get(name, fresh=fresh)
         if body is None:
             self._decoded.pop(app, None)
             return Record(app)
         record = await self._decode(body)
         # Its chunks may only have been replaced while we read them.
-        return await self.read(app, fresh=True) if record.damaged and not fresh else record
+        if record.damaged and _version(await self.shelf.get(name, fresh=True)) != _version(body):
+            return await self.read(app, fresh=True)
+        return record
 
     async def read_all(self) -> list[Record]:
         return [await self._decode(body) for body in await self.shelf.of_sort(layout.APP)]
 
     async def _decode(self, body: Json) -> Record:
         app = layout.sort_of(body["metadata"]["name"])[1]
-        known = self._decoded.get(app)
-        if known and not known.damaged and _version(known.stored) == _version(body):
+        known, names = self._decoded.get(app), encoding.chunk_names(body)
+        chunk_gone = self.shelf.loaded and not all(map(self.shelf.cached, names))
+        if known and not (known.damaged or chunk_gone) and _version(known.stored) == _version(body):
             return known
-        names = encoding.chunk_names(body)
         found = await asyncio.gather(*map(self._chunk, names))
         chunks = {name: chunk for name, chunk in zip(names, found, strict=True) if chunk}
         record = self._decoded[app] = encoding.decode(body, chunks)
