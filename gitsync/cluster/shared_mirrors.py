@@ -39,9 +39,11 @@ class SharedMirrors(Generic[T]):
         self._refusals: dict[_Scope, tuple[ApiError, float]] = {}
         self._locks: defaultdict[_Scope, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def open(self, resource: Resource, namespace: str, app_api: Api) -> Mirror[T]:
+    async def open(
+        self, resource: Resource, namespace: str, app_api: Api, *, wide: bool = False
+    ) -> Mirror[T]:
         """Raises the last refusal if nobody may list it."""
-        choices = [("", self._api)] if self._wide and namespace else []
+        choices = [("", self._api)] if (wide or self._wide) and namespace else []
         choices.append((namespace, self._api))
         if app_api.user:
             choices.append((namespace, app_api))

@@ -18,6 +18,7 @@ from gitsync.state.shelf import Shelf, StateForbidden
 from gitsync.state.tips import Tip
 
 DaemonState = Literal["running", "down", "none"]
+_FINE = Verdict(Health.HEALTHY)
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,11 @@ class AppView:
         return pin.revision if pin else None
 
     def objects(self) -> dict[ObjectId, Verdict]:
-        """The objects that Git wants, with those that failed before they could be applied."""
+        """The objects that Git wants, those that failed to apply, and hooks and departures in trouble."""
         listed = {
-            key: self.record.verdicts.get(key) or Verdict(Health.HEALTHY)
+            key: self.record.verdicts.get(key, _FINE)
             for key, entry in self.record.inventory.items()
-            if not entry.departure and (not entry.hook or key in self.record.verdicts)
+            if not (entry.departure or entry.hook) or not self.record.verdicts.get(key, _FINE).ready
         }
         failed = {key: Verdict(Health.DEGRADED, cause, final=True) for key, cause in self.status.causes}
         return dict(sorted((listed | failed).items()))

@@ -54,6 +54,7 @@ class Hold(Stored):
     since: datetime
     # Judged by its size, which later commits could dilute: it stands until approved or reverted.
     sticky: bool = False
+    blockers: tuple[str, ...] = ()  # apps that may want the objects, and do not render
 
 
 class Drift(Stored):
@@ -79,6 +80,7 @@ class Status(Stored):
     commit: Commit | None = None  # the last one attempted
     render: str = ""  # a digest of what that commit rendered
     applied_revision: str | None = None  # the last one that applied cleanly; drift is reverted to it
+    applied_render: str = ""  # empty while the cluster may hold a mix of two renders
     healthy_revision: str | None = None
     sync: SyncStatus = SyncStatus.OUT_OF_SYNC
     health: Health = Health.UNKNOWN
@@ -98,7 +100,13 @@ class Status(Stored):
     hooks_due: bool = False
     pin: AutomaticPin | None = None
     failing: bool = False  # a `failed` alert is out, and its `recovered` is owed
+    alerted_hold: str = ""
     handled_trigger: str = ""
+
+    @property
+    def is_applied(self) -> bool:
+        """Whether the last commit attempted is in the cluster, whole."""
+        return bool(self.render) and self.render == self.applied_render and self.sync is not SyncStatus.FAILED
 
 
 class Claim(Stored):

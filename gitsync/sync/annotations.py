@@ -104,6 +104,10 @@ def dependencies_of(body: Json) -> tuple[ObjectId, ...]:
     return tuple(found)
 
 
+def restart_targets(body: Json) -> list[str]:
+    return words(annotations(body).get(marks.RESTART_ON, ""))
+
+
 def is_set(body: Json, key: str, value: str = "true") -> bool:
     return any(
         str(place.get(key, "")).strip().lower() == value for place in (annotations(body), labels(body))

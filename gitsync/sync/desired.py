@@ -1,13 +1,15 @@
 """What Git wants, ready to apply."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from gitsync.cluster.discovery import Resource
 from gitsync.model.errors import Problem
 from gitsync.model.fields import FieldPath, format_path
 from gitsync.model.objects import Json, Manifest, ObjectId
 from gitsync.sync.annotations import Hook
+from gitsync.sync.digests import digest
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +23,7 @@ class Desired:
     wave: int | None = None
     hook: Hook | None = None
     depends_on: tuple[ObjectId, ...] = ()
+    restart_on: tuple[ObjectId, ...] = ()
     run_key: str = ""  # a Job runs once for each of these
     unstable: tuple[FieldPath, ...] = ()  # random on each render, so the live values are kept
 
@@ -34,6 +37,9 @@ class Desired:
     @property
     def applied_digest(self) -> str:
         return f"{self.digest}+{self.context}" if self.context and self.digest else self.digest
+
+    def with_context(self, fact: str, **changes: Any) -> "Desired":
+        return replace(self, context=digest([self.context, fact])[:8], **changes)
 
     def problem(self, cause: str, fix: str = "", path: FieldPath = ()) -> Problem:
         cause = f"{format_path(path)} {cause}" if path else cause

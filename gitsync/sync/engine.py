@@ -2,12 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 
 from gitsync.cluster.api import Api
 from gitsync.cluster.credentials import Credentials
 from gitsync.cluster.discovery import CONFIG_MAPS, LEASES
+from gitsync.cluster.errors import ApiError
+from gitsync.cluster.namespaces import create_namespace, is_missing
 from gitsync.config.app import App
 from gitsync.config.applying import ClusterRef
 from gitsync.model.events import Listener
@@ -18,11 +20,11 @@ from gitsync.state.leases import Liveness, ProcessLease
 from gitsync.state.record import Target
 from gitsync.state.shelf import Shelf
 from gitsync.state.store import Store
-from gitsync.sync.bells import Bells
-from gitsync.sync.cluster_view import ClusterView
 from gitsync.sync.digests import digest
 from gitsync.sync.load import Loader
 from gitsync.sync.setup import Setup
+from gitsync.sync.view.bells import Bells
+from gitsync.sync.view.cluster import ClusterView
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Engine:
         self._clusters: dict[ClusterRef | None, ClusterView] = {}
         self._capabilities: dict[ClusterView, tuple[int, Capabilities]] = {}
         self._many_apps = daemon
+        self._state_namespace_made, self._state_namespace_lock = False, asyncio.Lock()
         loader.state_namespace = namespace
 
     async def select(self, names: Sequence[str]) -> list[App]:
@@ -100,6 +103,15 @@ class Engine:
                 Capabilities(version, frozenset(apis)),
             )
         return known[1]
+
+    async def make_state_namespace(self) -> None:
+        """Where we may not, the first write of state says what is missing."""
+        async with self._state_namespace_lock:
+            if not self._state_namespace_made:
+                with suppress(ApiError):
+                    if await is_missing(self.api, self.store.namespace):
+                        await create_namespace(self.api, self.store.namespace)
+                self._state_namespace_made = True
 
     async def close(self) -> None:
         await asyncio.gather(*(cluster.close() for cluster in self._clusters.values()))

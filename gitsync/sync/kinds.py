@@ -74,3 +74,9 @@ def pod_spec(body: Json) -> Json:
         if isinstance(spec := dig(body, *keys), dict) and "containers" in spec:
             return spec
     return {}
+
+
+def images(spec: Json) -> dict[str, str]:
+    """By container."""
+    containers = (*spec.get("containers", ()), *spec.get("initContainers", ()))
+    return {each["name"]: each.get("image", "") for each in containers}

@@ -5,6 +5,7 @@ import difflib
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from operator import is_not
 
 from gitsync.config.app import App
 from gitsync.config.names import DIR
@@ -35,6 +36,7 @@ class Loader:
         self._latest: dict[Hashable, Snapshot] = {}
         self._first_fetches: dict[Hashable, asyncio.Task[Snapshot]] = {}
         self._expansions: dict[tuple[str, str, str], _Expansion] = {}
+        self._known: tuple[Sequence[App], list[Snapshot | None], dict[str, App]] | None = None
 
     async def close(self) -> None:
         for task in self._first_fetches.values():
@@ -50,6 +52,9 @@ class Loader:
         self.prefetch(app)
         return await asyncio.shield(self._first_fetches[key])
 
+    def latest(self, app: App) -> Snapshot | None:
+        return self._latest.get(source_key(app))
+
     def prefetch(self, app: App) -> None:
         """Lets Git work while the caller loads the cluster's credentials."""
         if (key := source_key(app)) not in self._first_fetches:
@@ -62,12 +67,11 @@ class Loader:
 
     async def select(self, apps: Sequence[App], names: Sequence[str]) -> list[App]:
         """The named apps, or all of them, with `*` paths expanded."""
-        found = {app.name: app for app in apps if not app.is_pattern}
+        plain = {app.name for app in apps if not app.is_pattern}
         for pattern in (app for app in apps if app.is_pattern):
-            if not names or any(name not in found and could_make(pattern, name) for name in names):
-                for app in self.expand(pattern, (await self.fetch(pattern)).tree):
-                    if found.setdefault(app.name, app) is not app:
-                        self._listener(Notice(app.name, name_taken(app)))
+            if not names or any(name not in plain and could_make(pattern, name) for name in names):
+                await self.fetch(pattern)
+        found = self.known_apps(apps)
         for name in names:
             if name not in found:
                 near = difflib.get_close_matches(name, found, n=1)
@@ -76,6 +80,23 @@ class Loader:
                 )
                 raise UsageError(f"the configuration has no app named {name}. {hint}")
         return [found[name] for name in dict.fromkeys(names)] if names else list(found.values())
+
+    def known_apps(self, apps: Sequence[App]) -> dict[str, App]:
+        """Every app, as far as the commits seen so far tell. The configuration's own names win."""
+        snapshots = [self.latest(app) for app in apps if app.is_pattern]
+        if self._known is None or self._known[0] is not apps or any(map(is_not, self._known[1], snapshots)):
+            found = {app.name: app for app in apps if not app.is_pattern}
+            for pattern, snapshot in zip((app for app in apps if app.is_pattern), snapshots, strict=True):
+                for app in self.expand(pattern, snapshot.tree) if snapshot else ():
+                    if found.setdefault(app.name, app) is not app:
+                        self._listener(Notice(app.name, name_taken(app)))
+            self._known = apps, snapshots, found
+        return self._known[2]
+
+    def may_have(self, apps: Sequence[App], name: str) -> bool:
+        """A repository that has not been read may hold any directory."""
+        unread = (app for app in apps if app.is_pattern and self.latest(app) is None)
+        return name in self.known_apps(apps) or any(could_make(pattern, name) for pattern in unread)
 
     def expand(self, pattern: App, tree: Tree) -> list[App]:
         """One app for each matching directory. A directory that stays keeps the identical App."""

@@ -23,3 +23,4 @@ class SyncOptions:
     approve_prune: bool = False
     adopt: bool = False
     rerun: bool = False
+    rollback: bool = False  # no hook runs

@@ -1,4 +1,4 @@
-"""Prepare: from rendered manifests to objects with an address, our marks and a digest."""
+"""Addresses, marks and digests each manifest, and refuses what the app may not touch."""
 
 from gitsync.cluster.discovery import Discovery, Resource
 from gitsync.config.app import App
@@ -9,11 +9,13 @@ from gitsync.model.fields import parse_path, with_field
 from gitsync.model.objects import Json, Manifest, ObjectId, dig, labels
 from gitsync.render.renderer import Render
 from gitsync.state.key import DigestKey
-from gitsync.sync import annotations, kinds, order, trust
+from gitsync.sync import annotations, kinds
 from gitsync.sync.desired import Desired, DesiredApp
 from gitsync.sync.digests import digest, storable
-from gitsync.sync.normalise import normalise
-from gitsync.sync.unknown_kinds import explain_unknown_kind
+from gitsync.sync.plan import order
+from gitsync.sync.prepare import trust
+from gitsync.sync.prepare.normalise import normalise
+from gitsync.sync.prepare.unknown_kinds import explain_unknown_kind
 
 
 class UnknownKinds(ManifestError):
@@ -24,8 +26,8 @@ def needs_key(app: App, render: Render) -> bool:
     return app.reload or any(
         each.sensitive
         or each.body["kind"] == "Secret"
-        or marks.RELOAD in (notes := dig(each.body, "metadata", "annotations") or ())
-        or marks.RESTART_ON in notes
+        or annotations.is_set(each.body, marks.RELOAD)
+        or annotations.restart_targets(each.body)
         for each in render.manifests
     )
 
@@ -92,7 +94,8 @@ class Preparation:
         kind = resource.group, resource.kind
         body = self._addressed(normalise(kind, manifest.body), resource)
         key = ObjectId.of(body)
-        if not self._permitted(manifest, key, depends_on):
+        restart_on = tuple(self._named(text, key.namespace) for text in annotations.restart_targets(body))
+        if not self._permitted(manifest, key, depends_on + restart_on):
             return
         sensitive = manifest.sensitive or kind == kinds.SECRET
         unstable = tuple(
@@ -112,6 +115,7 @@ class Preparation:
             wave,
             hook,
             depends_on,
+            restart_on,
             run_key=storable(digest(stable.get("spec")), sensitive, self._key) if kind == kinds.JOB else "",
             unstable=unstable,
             kept_paths=tuple(parse_path(path) for rule in rules for path in rule.paths),
@@ -142,6 +146,20 @@ class Preparation:
         self._unknown_kinds = True
         self._refuse(manifest, *explain_unknown_kind(manifest.body, self._discovery))
         return None
+
+    def _named(self, text: str, namespace: str) -> ObjectId:
+        """Reads KIND/NAME or KIND/NAMESPACE/NAME. A kind may be followed by its group: Widget.example.com."""
+        kind, *place = text.split("/")
+        kind, _, group = kind.lower().partition(".")
+        known = (*self._discovery.preferred(), *self._declared.values())
+        named = (each for each in known if each.kind.lower() == kind and group in ("", each.group))
+        resource = next(named, None)
+        if resource is None or len(place) not in (1, 2) or not all(place):
+            self._unknown_kinds = True
+            fix = "Write KIND/NAME or KIND/NAMESPACE/NAME, such as Deployment/istio-system/istiod"
+            raise annotations.BadAnnotation(marks.RESTART_ON, f"has {text!r}, which names no object", fix)
+        namespace = place[0] if len(place) == 2 else namespace
+        return ObjectId(resource.group, resource.kind, namespace if resource.namespaced else "", place[-1])
 
     def _addressed(self, body: Json, resource: Resource) -> Json:
         metadata = body["metadata"] | {"labels": labels(body) | self._marks}

@@ -15,15 +15,16 @@ from gitsync.model import marks
 from gitsync.model.objects import Json, ObjectId, dig, labels
 from gitsync.model.status import Verdict
 from gitsync.sync import kinds
-from gitsync.sync.bells import Bells
 from gitsync.sync.digests import digest
-from gitsync.sync.health_facts import HealthFacts
+from gitsync.sync.view.bells import Bells
+from gitsync.sync.view.health_facts import HealthFacts
 
 MAX_VANISHED = 1000
 
 
 class TroubledPod(NamedTuple):
     labels: dict[str, str]
+    images: dict[str, str]
     verdict: Verdict
 
 
@@ -94,7 +95,7 @@ def scale_target(autoscaler: Json) -> ObjectId:
 
 def _trouble(pod: Json) -> TroubledPod | None:
     verdict = None if "deletionTimestamp" in pod["metadata"] else pod_trouble(pod)
-    return verdict and TroubledPod(labels(pod), verdict)
+    return TroubledPod(labels(pod), kinds.images(pod["spec"]), verdict) if verdict else None
 
 
 def reference_to(body: Json) -> Reference:

@@ -54,7 +54,7 @@ def _list_differences(old: list[Any], new: list[Any], path: FieldPath) -> Iterat
 
 
 def stated_differences(live: Json, body: Json) -> list[Difference]:
-    """For when no dry run is to be had. Fields that Git leaves out may be defaults, so they are passed over."""
+    """For when no dry run is to be had. What Git leaves out may be a default, and is passed over."""
     return [
         each for each in differences(live, body) if each[2] is not ABSENT and each[2] not in (None, [], {})
     ]

@@ -36,7 +36,7 @@ async def explain(error: ApiError, desired: Desired, schemas: Schemas) -> list[P
         unknown = any("not declared" in complaint for _, complaint in found)
         schema = await schemas.of(desired.resource) if unknown else None
         return [
-            _schema_problem(desired, _path(text, desired.body), complaint, schema)
+            _schema_problem(desired, field_of(text, desired.body), complaint, schema)
             for text, complaint in found
         ]
     if error.denied_by_policy:
@@ -46,7 +46,7 @@ async def explain(error: ApiError, desired: Desired, schemas: Schemas) -> list[P
     return [_other(error, desired)]
 
 
-def _path(text: str, body: Json) -> FieldPath:
+def field_of(text: str, body: Json) -> FieldPath:
     """The server writes a key such as `app.kubernetes.io/name` as if it were three fields."""
     try:
         steps = parse_path(text)
@@ -93,7 +93,8 @@ def _where_it_belongs(path: FieldPath, schema: Schema | None) -> str:
         return f"Did you mean `{by_lower_case[near[0]]}`?"
     for length in range(len(path) - 2, max(len(path) - 5, -1), -1):
         if not near and name in schema.at(path[:length]).fields():
-            return f"It belongs {f'under {format_path(path[:length])}' if length else 'at the top'}: indent it less"
+            place = f"under {format_path(path[:length])}" if length else "at the top"
+            return f"It belongs {place}: indent it less"
     if not near and (homes := [each for each, inner in siblings.items() if name in inner.fields()]):
         return f"It belongs under `{'containers' if 'containers' in homes else homes[0]}`: move it there"
     return f"Did you mean `{by_lower_case[near[0]]}`?" if near else fallback
@@ -101,7 +102,7 @@ def _where_it_belongs(path: FieldPath, schema: Schema | None) -> str:
 
 def _invalid(desired: Desired, cause: Json) -> Problem:
     field, message = cause.get("field") or "", cause["message"]
-    path = _path(field, desired.body) if field != "<nil>" else ()
+    path = field_of(field, desired.body) if field != "<nil>" else ()
     if "`selector` does not match template `labels`" in message:
         selector = dig(desired.body, "spec", "selector", "matchLabels") or {}
         wanted = ", ".join(f"`{key}: {value}`" for key, value in selector.items()) or "the labels it asks for"
@@ -139,7 +140,7 @@ def _other(error: ApiError, desired: Desired) -> Problem:
     if "quantities must match" in message or "unable to parse quantity" in message:
         return desired.problem("a resource quantity is not valid", "Write one such as 500m, 2, 128Mi or 1Gi")
     if decoding := _DECODING.search(message):
-        path = _path(decoding[1], desired.body)
+        path = field_of(decoding[1], desired.body)
         found = path if get_field(desired.body, path) is not ABSENT else ()
         return desired.problem(
             f"{'' if found else decoding[1]} must be of type {decoding[2]}".strip(), "Correct it", found

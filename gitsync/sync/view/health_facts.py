@@ -35,7 +35,7 @@ class HealthFacts:
             if error.transient:
                 raise
             schema = await self._schemas.of(resource)
-            return schema and KindHints(declares_conditions="conditions" in schema.at(("status",)).fields())
+            return KindHints("conditions" in schema.at(("status",)).fields()) if schema else None
         return hints_from_crd(crd, resource.version)
 
     async def lazy_classes(self) -> frozenset[str] | None:

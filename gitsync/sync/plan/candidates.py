@@ -1,4 +1,4 @@
-"""Plan: a pure function of what Git wants, what we applied and what is live. It costs no request."""
+"""A pure function of what Git wants, what we applied and what is live. It costs no request."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field

@@ -22,7 +22,7 @@ class Batch:
 def _place(desired: Desired) -> tuple[Phase, int]:
     """Of an ordinary object. Namespaces and CRDs come even before hooks, which may need them."""
     first = kinds.stage_of(desired.id.type) == kinds.FOUNDATION_STAGE
-    if first and desired.wave is None and not desired.depends_on:
+    if first and (desired.wave or 0) <= 0 and not desired.depends_on:
         return Phase.FOUNDATION, 0
     return Phase.MAIN, desired.wave or 0
 

@@ -1,0 +1,1 @@
+"""Apply: the writes, in order."""

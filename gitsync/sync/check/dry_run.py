@@ -1,0 +1,180 @@
+"""Decides what each candidate needs, and finds everything that is wrong before anything is written."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from gitsync.cluster import writes
+from gitsync.cluster.errors import ApiError
+from gitsync.cluster.live import LiveObject
+from gitsync.cluster.namespaces import is_missing
+from gitsync.health.assess import assess
+from gitsync.model.changes import Action
+from gitsync.model.errors import ManifestError, Problem
+from gitsync.model.fields import with_field
+from gitsync.model.objects import Json, ObjectId
+from gitsync.model.redact import protect_object
+from gitsync.model.status import Health
+from gitsync.state.key import differs
+from gitsync.sync import kinds
+from gitsync.sync.check import immutable
+from gitsync.sync.check.compare import stated_differences
+from gitsync.sync.check.curable import Cures
+from gitsync.sync.check.displacement import in_the_way
+from gitsync.sync.check.explain import explain
+from gitsync.sync.check.ownership import conflict, verify_ownership
+from gitsync.sync.check.step import Step, step_for
+from gitsync.sync.check.update import Outdated, check_update, update_step
+from gitsync.sync.concurrently import for_each
+from gitsync.sync.desired import Desired
+from gitsync.sync.plan.candidates import Candidate, Cause
+from gitsync.sync.plan.kept_fields import with_live_values
+from gitsync.sync.prune.peers import Peers
+from gitsync.sync.round import Round, Superseded
+
+READS_OF_A_BUSY_OBJECT = 3
+
+
+class Check:
+    def __init__(self, round: Round, peers: Peers, departing: Mapping[ObjectId, LiveObject]) -> None:
+        self._round, self._peers, self._departing = round, peers, departing
+        self._cures = Cures(())
+        self.problems: list[Problem] = []
+        self.new_namespace: ObjectId | None = None
+
+    async def run(self, candidates: Sequence[Candidate]) -> list[Step]:
+        """The steps, in the candidates' order. A candidate with a problem gets none."""
+        if not candidates:
+            return []
+        round, steps = self._round, {}
+        self._cures = Cures(candidates)
+        own = ObjectId(*kinds.NAMESPACE, "", round.target.namespace)
+        declared = any(each.desired.id == own for each in candidates)
+        if round.app.create_namespace and not declared and await is_missing(round.api, own.name):
+            self.new_namespace = own
+            self._cures.new_namespaces.add(own.name)
+
+        async def check(candidate: Candidate) -> None:
+            if round.interrupted():
+                raise Superseded
+            key = candidate.desired.id
+            if step := await self._explained(candidate):
+                steps[key] = step
+                if key.type == kinds.NAMESPACE and step.action is Action.CREATE:
+                    self._cures.new_namespaces.add(key.name)
+
+        await for_each([each for each in candidates if each.desired.id.type == kinds.NAMESPACE], check)
+        await for_each([each for each in candidates if each.desired.id.type != kinds.NAMESPACE], check)
+        return [steps[each.desired.id] for each in candidates if each.desired.id in steps]
+
+    async def run_hooks(self, hooks: Sequence[Desired]) -> list[Step]:
+        steps, inventory = [], self._round.ledger.inventory
+        for desired in hooks:
+            if step := await self._explained(Candidate(desired, inventory.get(desired.id), None, Cause.GIT)):
+                steps.append(step)
+        return steps
+
+    async def _explained(self, candidate: Candidate) -> Step | None:
+        try:
+            return await (self._hook(candidate) if candidate.desired.hook else self._ordinary(candidate))
+        except ManifestError as error:
+            self.problems += error.problems
+        except ApiError as error:
+            self.problems += await explain(error, candidate.desired, self._round.cluster.schemas)
+        return None
+
+    async def _ordinary(self, candidate: Candidate) -> Step:
+        round, desired, live = self._round, candidate.desired, candidate.live
+        if await self._cannot_exist_yet(desired):
+            return self._creation(candidate, deferred=True)
+        if live is None:
+            try:
+                if (await writes.apply(round.api, desired.resource, desired.body, dry_run=True)).code == 201:
+                    return self._creation(candidate)
+            except ApiError as error:
+                if await round.live.fetch(desired.resource, desired.id) is None:
+                    await self._raise_unless_curable(error, desired)
+                    return self._creation(candidate, deferred=True)
+        for tries_left in reversed(range(READS_OF_A_BUSY_OBJECT)):
+            if (live := live or await round.live.fetch(desired.resource, desired.id)) is None:
+                break
+            with suppress(Outdated):
+                return await self._existing(candidate, live, last=not tries_left)
+            live = None
+        return self._creation(candidate)
+
+    async def _existing(self, candidate: Candidate, live: LiveObject, last: bool) -> Step:
+        round, desired, current = self._round, candidate.desired, live.body()
+        protect_object(current)
+        await verify_ownership(round, self._peers, candidate, live, current)
+        try:
+            if _runs_again(candidate, current):
+                return await immutable.replacement(round, candidate, live, desired.body, [])
+            return await check_update(round, candidate, live, current, last)
+        except ApiError as error:
+            await self._raise_unless_curable(error, desired)
+            found = stated_differences(current, with_live_values(desired, current)[0])
+            return replace(update_step(candidate, live, current, found), deferred=True, strips=True)
+
+    async def _hook(self, candidate: Candidate) -> Step:
+        round, desired, live = self._round, candidate.desired, None
+        if not await self._cannot_exist_yet(desired):
+            if live := await round.live.fetch(desired.resource, desired.id):
+                await verify_ownership(round, self._peers, candidate, live, live.body())
+                may_replace = live.applied_by_us or round.app.adopt or round.options.adopt
+                if desired.id.type in kinds.RUN_ONCE and not may_replace:
+                    cause = "exists, and gitsync did not make it"
+                    raise ManifestError([desired.problem(cause, "Delete it, or sync with --adopt")])
+            try:
+                await self._validate(desired, desired.body)
+            except ApiError as error:
+                # An earlier hook may make its ServiceAccount or Role.
+                if "not found" not in error.message:
+                    await self._raise_unless_curable(error, desired)
+        return step_for(candidate, live, Action.HOOK, deferred=True)
+
+    async def _cannot_exist_yet(self, desired: Desired) -> bool:
+        """Its kind or its namespace is still to come. Raises ApiError for what is wrong all the same."""
+        if not self._round.live.is_served(desired.resource):
+            return True
+        if desired.id.namespace not in self._cures.new_namespaces:
+            if refusal := self._round.live.refusal(desired.resource, desired.id):
+                raise refusal.with_traceback(None)
+            return False
+        try:
+            await self._validate(desired, with_field(desired.body, ("metadata", "namespace"), "default"))
+        except ApiError as error:
+            # Rights and policies differ between namespaces; the manifest's own faults do not.
+            if (error.code in (400, 422) or error.breaks_schema) and not error.denied_by_policy:
+                await self._raise_unless_curable(error, desired)
+        return True
+
+    async def _validate(self, desired: Desired, body: Json) -> None:
+        try:
+            await writes.try_create(self._round.api, desired.resource, body)
+        except ApiError as error:
+            if error.code == 400:  # An apply names the field that is wrong; a create does not.
+                await writes.apply(self._round.api, desired.resource, body, dry_run=True)
+            raise
+
+    async def _raise_unless_curable(self, error: ApiError, desired: Desired) -> None:
+        if in_the_way(error, desired, self._departing):
+            if "already allocated" in error.message:
+                await immutable.validate_replacement(self._round, desired, desired.body)
+        elif not self._cures.may_cure(error, desired):
+            raise error
+
+    def _creation(self, candidate: Candidate, deferred: bool = False) -> Step:
+        round, key = self._round, candidate.desired.id
+        if (creator := round.cluster.creating.setdefault(key, round.app.name)) != round.app.name:
+            raise conflict(round, candidate, creator)
+        round.creating.append(key)
+        return step_for(candidate, None, Action.CREATE, deferred=deferred)
+
+
+def _runs_again(candidate: Candidate, current: Json) -> bool:
+    run = candidate.entry.run if candidate.entry else None
+    if run is None or candidate.cause is Cause.RERUN:
+        return run is not None
+    verdict = assess(current)
+    return differs(run.key, candidate.desired.run_key) and (verdict.final or verdict.health is Health.HEALTHY)

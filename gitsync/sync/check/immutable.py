@@ -1,0 +1,121 @@
+"""Changes that only a new object can make, and whether the old one may be deleted for it."""
+
+from gitsync.cluster import writes
+from gitsync.cluster.errors import ApiError
+from gitsync.cluster.live import LiveObject
+from gitsync.model import marks
+from gitsync.model.changes import Action, FieldChange
+from gitsync.model.errors import ManifestError
+from gitsync.model.fields import ABSENT, EVERY, expand, get_field, with_field
+from gitsync.model.objects import Json, dig
+from gitsync.sync import kinds
+from gitsync.sync.annotations import is_set, opt_out
+from gitsync.sync.check.compare import describe, differences, stated_differences
+from gitsync.sync.check.explain import field_of
+from gitsync.sync.check.step import Step, step_for
+from gitsync.sync.desired import Desired
+from gitsync.sync.plan.candidates import Candidate
+from gitsync.sync.round import Round
+
+MAX_FIELDS_NAMED = 3
+MAX_VALUE_SHOWN = 120
+
+_WORDINGS = (
+    "is immutable",
+    "updates to statefulset spec",
+    "may not change once set",
+    "cannot change roleRef",
+    "pod updates may not change",
+    "are forbidden",
+)
+# The server blames all of `spec` for a StatefulSet or a claim, though these parts may change.
+_MUTABLE = {
+    kinds.STATEFUL_SET: ("spec.replicas", "spec.template", "spec.updateStrategy", "spec.minReadySeconds"),
+    kinds.CLAIM: ("spec.resources",),
+}
+_NODE_PORTS = ("spec", "ports", EVERY, "nodePort")
+
+
+def immutable_causes(error: ApiError) -> list[Json]:
+    causes = error.causes if error.code == 422 else []
+    return [each for each in causes if any(words in each.get("message", "") for words in _WORDINGS)]
+
+
+def node_ports(body: Json) -> set[str]:
+    return {str(get_field(body, path)) for path in expand(body, _NODE_PORTS)}
+
+
+async def validate_replacement(round: Round, desired: Desired, body: Json) -> None:
+    """Raises ApiError if the object could not be created once the old one is gone."""
+    # Its own node ports are still taken, and that error would hide every other.
+    for path in list(expand(body, _NODE_PORTS)) if desired.id.type == kinds.SERVICE else ():
+        body = with_field(body, path, ABSENT)
+    try:
+        await writes.try_create(round.api, desired.resource, body)
+    except ApiError as error:
+        # The old one frees what the new one needs, except where size counts.
+        if "exceeded quota" not in error.message or desired.id.type in (kinds.POD, kinds.CLAIM):
+            raise
+
+
+async def replacement(
+    round: Round, candidate: Candidate, live: LiveObject, body: Json, causes: list[Json]
+) -> Step:
+    """Raises ManifestError unless replacing is allowed, and ApiError unless the new object is valid."""
+    desired, current = candidate.desired, live.body()
+    await validate_replacement(round, desired, body)
+    found = stated_differences(current, body)
+    for path in (field_of(each.get("field", ""), body) for each in causes):
+        if path and not any(other[: len(path)] == path for other, _, _ in found):
+            found += differences(get_field(current, path), get_field(body, path), path)
+    fields = describe(found, current, sensitive=desired.sensitive, all_drift=False)
+    if obstacle := _obstacle(round, candidate, live, current):
+        raise ManifestError([desired.problem(_what_changes(desired, fields, causes), obstacle)])
+    note = "runs again" if desired.id.type == kinds.JOB else "an immutable field changes"
+    restarts = desired.id.type in kinds.WORKLOADS and not keeps_pods(desired, current)
+    return step_for(candidate, live, Action.RECREATE, fields, restarts_pods=restarts, note=note)
+
+
+def keeps_pods(desired: Desired, current: Json) -> bool:
+    """A new StatefulSet adopts the old one's pods if it selects them."""
+    same_selector = dig(desired.body, "spec", "selector") == dig(current, "spec", "selector")
+    return desired.id.type == kinds.STATEFUL_SET and same_selector
+
+
+def _obstacle(round: Round, candidate: Candidate, live: LiveObject, current: Json) -> str | None:
+    desired, kind = candidate.desired, candidate.desired.id.type
+    annotate = f'annotate it with {marks.RECREATE}: "true"'
+    if not is_set(desired.body, marks.RECREATE):
+        if kind in kinds.PRECIOUS:
+            return f"Undo the change or, to delete it with its data and make it anew, {annotate}"
+        if not round.app.recreate and kind != kinds.JOB:
+            return f"Undo the change or, to delete it and make it anew, {annotate} or set recreate: true"
+        if mark := opt_out(current):
+            return f"It is kept by {mark}. To delete it and make it anew all the same, {annotate}"
+    if not (live.applied_by_us or round.app.adopt or round.options.adopt):
+        return "gitsync did not make it, so replacing it needs --adopt or adopt: true"
+    if kind == kinds.SERVICE:
+        new_address = dig(desired.body, "spec", "clusterIP") not in (
+            None,
+            "None",
+            dig(current, "spec", "clusterIP"),
+        )
+        if new_address or node_ports(desired.body) - node_ports(current):
+            return "No dry run can tell whether its new address or node port is free, so delete it yourself"
+    return None
+
+
+def _what_changes(desired: Desired, fields: tuple[FieldChange, ...], causes: list[Json]) -> str:
+    blamed = tuple(each.get("field", "").partition("[")[0].removesuffix("s") for each in causes)
+    mutable = _MUTABLE.get(desired.id.type, ())
+    named = [each for each in fields if each.path.startswith(blamed) and not each.path.startswith(mutable)]
+    details = "; ".join(
+        f"{each.path} is {_shown(each.old)} and Git has {_shown(each.new)}"
+        for each in named[:MAX_FIELDS_NAMED]
+    )
+    places = ", ".join(dict.fromkeys(each.get("field", "a field") for each in causes))
+    return f"{places} cannot change once the object exists" + (f" ({details})" if details else "")
+
+
+def _shown(value: str | None) -> str:
+    return "unset" if value is None else value[:MAX_VALUE_SHOWN]

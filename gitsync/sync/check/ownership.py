@@ -1,0 +1,67 @@
+"""Whether an object that already exists is this app's to write."""
+
+from gitsync.cluster import managed_fields
+from gitsync.cluster.live import LiveObject
+from gitsync.model import marks
+from gitsync.model.errors import ManifestError
+from gitsync.model.objects import Json, annotations, dig, labels
+from gitsync.sync.plan.candidates import Candidate
+from gitsync.sync.prepare import trust
+from gitsync.sync.prune.peers import Peers
+from gitsync.sync.round import Round
+
+_ADOPT = "Stop that from managing it, then sync with --adopt or set adopt: true"
+_CLAIMS = {
+    "kustomize.toolkit.fluxcd.io/name": "Flux Kustomization",
+    "helm.toolkit.fluxcd.io/name": "Flux HelmRelease",
+    "argocd.argoproj.io/tracking-id": "Argo CD application",
+    "argocd.argoproj.io/instance": "Argo CD application",
+    "meta.helm.sh/release-name": "Helm release",
+    "kapp.k14s.io/app": "kapp app",
+}
+
+
+async def verify_ownership(
+    round: Round, peers: Peers, candidate: Candidate, live: LiveObject, body: Json
+) -> None:
+    """Raises ManifestError, naming the owner."""
+    desired, entry = candidate.desired, candidate.entry
+    had_it = entry is not None and entry.uid == live.uid and not entry.departure
+    if trust.is_state(desired.id, body, round.engine.store.namespace):
+        raise ManifestError([desired.problem("is part of a gitsync's own state", "Rename it")])
+    if round.options.adopt or (round.is_marked(live) and live.applied_by_us):
+        return
+    if _is_marked_by_a_sync(body) and live.state_namespace == round.engine.store.namespace:
+        if not await peers.lets_go(live.app, desired.id, had_it):
+            raise conflict(round, candidate, live.app)
+        return
+    if _is_marked_by_a_sync(body):
+        owner = f"app {live.app} of the gitsync whose state is in namespace {live.state_namespace}"
+        # Two installations that both adopt would otherwise take it back and forth.
+        if had_it or not round.app.adopt:
+            raise ManifestError([desired.problem(f"belongs to {owner}", _ADOPT)])
+    elif not had_it and not round.app.adopt and (tool := _other_tool(body, live)):
+        raise ManifestError([desired.problem(f"belongs to {tool}", _ADOPT)])
+
+
+def conflict(round: Round, candidate: Candidate, other_app: str) -> ManifestError:
+    round.contested.append(candidate.desired.id)
+    cause = f"is declared by both app {round.app.name} and app {other_app}, which has it"
+    return ManifestError([candidate.desired.problem(cause, "Remove it from one of the two")])
+
+
+def _is_marked_by_a_sync(body: Json) -> bool:
+    """False for marks that a controller has copied or a person has edited."""
+    ours = dig(managed_fields.our_fields(body), "f:metadata", "f:labels") or {}
+    return f"f:{marks.APP}" in ours and f"f:{marks.STATE_NAMESPACE}" in ours
+
+
+def _other_tool(body: Json, live: LiveObject) -> str | None:
+    found = labels(body) | annotations(body)
+    for key, tool in _CLAIMS.items():
+        if key in found:
+            return f"{tool} {found[key].partition(':')[0]}"
+    # Argo CD's older way of tracking uses a label that charts set too.
+    if "app.kubernetes.io/instance" in found and any(each.startswith("argocd-") for each in live.managers):
+        return f"Argo CD application {found['app.kubernetes.io/instance']}"
+    return None

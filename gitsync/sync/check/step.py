@@ -1,0 +1,47 @@
+"""What the check has decided for one object."""
+
+from dataclasses import dataclass
+
+from gitsync.cluster.live import LiveObject
+from gitsync.model.changes import Action, Change, FieldChange
+from gitsync.state.inventory import Entry
+from gitsync.sync.desired import Desired
+from gitsync.sync.plan.candidates import Candidate, Cause
+
+
+@dataclass(slots=True)
+class Step:
+    desired: Desired
+    cause: Cause
+    entry: Entry | None  # as it was before this sync
+    live: LiveObject | None
+    change: Change | None = None  # None where no value changes
+    needs_write: bool = True  # also where only the ownership of fields changes
+    strips: bool = False  # fields that a plain apply would leave are to go
+    deferred: bool = False  # its dry run failed for a reason that this commit may cure
+    sent: bool = False  # the cluster may have been changed
+    started: bool = False  # a Job that must not be created twice may have been
+    done: bool = False
+
+    @property
+    def action(self) -> Action | None:
+        return self.change.action if self.change else None
+
+    @property
+    def is_drift(self) -> bool:
+        return self.change is not None and self.change.drift
+
+
+def step_for(
+    candidate: Candidate,
+    live: LiveObject | None,
+    action: Action,
+    fields: tuple[FieldChange, ...] = (),
+    *,
+    restarts_pods: bool = False,
+    note: str = "",
+    deferred: bool = False,
+) -> Step:
+    desired, drift = candidate.desired, candidate.cause is Cause.CLUSTER
+    change = Change(desired.id, action, fields, str(desired.manifest.origin), drift, restarts_pods, note=note)
+    return Step(desired, candidate.cause, candidate.entry, live, change, deferred=deferred)

@@ -1,0 +1,55 @@
+"""Makes a lost or damaged inventory anew, from our marks."""
+
+from collections.abc import Collection
+
+from gitsync.cluster.discovery import Resource
+from gitsync.cluster.errors import ApiError
+from gitsync.cluster.live import LiveObject
+from gitsync.model import marks
+from gitsync.model.objects import Json, ObjectId
+from gitsync.state.inventory import Entry
+from gitsync.sync.annotations import hook_of
+from gitsync.sync.concurrently import for_each
+from gitsync.sync.desired import Desired
+from gitsync.sync.prepare import trust
+from gitsync.sync.round import Round
+
+
+async def rebuild_if_lost(round: Round, objects: Collection[Desired]) -> None:
+    ledger = round.ledger
+    if not ledger.damaged and (ledger.inventory or not _any_is_marked(round, objects)):
+        return
+    namespaces = {round.target.namespace, *(each.id.namespace for each in objects)} - {""}
+
+    async def scan(resource: Resource) -> None:
+        found = await _marked(round, resource, "")
+        if found is None and resource.namespaced:
+            found = [body for each in namespaces for body in await _marked(round, resource, each) or ()]
+        for body in found or ():
+            key = ObjectId.of(body | {"apiVersion": resource.api_version, "kind": resource.kind})
+            live = LiveObject(body)
+            if live.applied_by_us and not trust.out_of_bounds(round.app, round.target.namespace, key):
+                hook = hook_of(body) is not None
+                ledger.inventory[key] = Entry(resource.version, resource.plural, live.uid, hook=hook)
+
+    await for_each(round.cluster.discovery.preferred(), scan)
+    ledger.damaged, round.rebuilt = False, True
+    ledger.status = ledger.status.but(installed=True, applied_render="", hold=None)
+    round.notice(f"its inventory was lost, and is rebuilt from {len(ledger.inventory)} marked objects")
+    await round.open_live()
+
+
+def _any_is_marked(round: Round, objects: Collection[Desired]) -> bool:
+    found = (round.live.get(each.resource, each.id) for each in objects)
+    return any(live and live.applied_by_us and round.is_marked(live) for live in found)
+
+
+async def _marked(round: Round, resource: Resource, namespace: str) -> list[Json] | None:
+    """None where the kind cannot be listed."""
+    selector = f"{marks.APP}={round.app.name},{marks.STATE_NAMESPACE}={round.engine.store.namespace}"
+    try:
+        return await round.api.items(resource.path(namespace), {"labelSelector": selector})
+    except ApiError as error:
+        if error.transient:
+            raise
+        return None

@@ -1,0 +1,1 @@
+"""Prune: what Git has dropped, whether it may go, and deleting it."""

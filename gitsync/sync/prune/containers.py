@@ -1,0 +1,64 @@
+"""Namespaces and CRDs: deleting one deletes everything in it."""
+
+from collections.abc import Collection, Mapping
+
+from gitsync.cluster.discovery import Resource
+from gitsync.cluster.errors import ApiError
+from gitsync.cluster.live import LiveObject
+from gitsync.model import marks
+from gitsync.model.objects import Json, ObjectId, dig, labels
+from gitsync.sync import kinds
+from gitsync.sync.annotations import opt_out
+from gitsync.sync.concurrently import for_each
+from gitsync.sync.round import Round
+
+CONTAINERS = (kinds.NAMESPACE, kinds.CRD)
+_METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
+
+
+def needed_by_an_app(round: Round, key: ObjectId, body: Json, wanted: Mapping[ObjectId, str]) -> str | None:
+    """Why the container must stay, by what apps declare."""
+    if key.type == kinds.NAMESPACE:
+        if key.name == round.engine.store.namespace and not round.target.cluster:
+            return "gitsync keeps its state there"
+        if key.name == round.target.namespace and round.app.create_namespace:
+            return "createNamespace keeps it"
+        inside = (each for each in wanted if each.namespace == key.name)
+    else:
+        inside = (each for each in wanted if each.type == _defined_kind(body))
+    found = next(inside, None)
+    return f"app {wanted[found]} still wants {found}" if found else None
+
+
+async def needed_by_its_contents(
+    round: Round, key: ObjectId, body: Json, going: Collection[ObjectId]
+) -> str | None:
+    """Why the container must stay, by what is in it now. Costs a request for each kind."""
+    discovery, reasons = round.cluster.discovery, []
+    if key.type == kinds.NAMESPACE:
+        namespace, resources = key.name, [each for each in discovery.preferred() if each.namespaced]
+    else:
+        namespace, resources = "", list(filter(None, [discovery.find(*_defined_kind(body))]))
+
+    async def look_into(resource: Resource) -> None:
+        try:
+            listing = await round.api.get(resource.path(namespace), accept=_METADATA_ONLY)
+        except ApiError as error:
+            if error.transient:
+                raise
+            return
+        for item in listing.get("items") or ():
+            inner = ObjectId.of(item | {"apiVersion": resource.api_version, "kind": resource.kind})
+            if (mark := opt_out(item)) and not dig(item, "metadata", "ownerReferences"):
+                reasons.append(f"{inner} is kept by {mark}")
+            elif marks.RECORD in labels(item):
+                reasons.append("a gitsync keeps its state there")
+            elif inner not in going and (live := LiveObject(item)).applied_by_us and not live.terminating:
+                reasons.append(f"{inner} belongs to app {live.app}")
+
+    await for_each(resources, look_into)
+    return min(reasons, default=None)
+
+
+def _defined_kind(definition: Json) -> tuple[str, str]:
+    return definition["spec"]["group"], definition["spec"]["names"]["kind"]

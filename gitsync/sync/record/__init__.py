@@ -1,0 +1,1 @@
+"""Record: the intent before any write, and the result whatever it is."""

@@ -1,0 +1,1 @@
+"""Wait: a verdict for each object, until all are ready."""

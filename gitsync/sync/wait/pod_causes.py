@@ -1,0 +1,67 @@
+"""A workload only says that its pods are not ready. The pods, or its Events, say why."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+from gitsync.cluster.discovery import EVENTS, PODS
+from gitsync.cluster.errors import ApiError
+from gitsync.cluster.live import LiveObject
+from gitsync.model.objects import ObjectId, dig
+from gitsync.model.redact import redact
+from gitsync.model.status import Health, Verdict
+from gitsync.sync import kinds
+from gitsync.sync.round import Round
+
+MAX_ASKED_FOR_EVENTS = 10
+_MAKE_PODS = (kinds.WORKLOADS | {kinds.JOB}) - {kinds.POD}
+
+
+async def with_pod_cause(round: Round, key: ObjectId, live: LiveObject, verdict: Verdict) -> Verdict:
+    if verdict.ready or key.type not in _MAKE_PODS or live.terminating:
+        return verdict
+    round.engine.bells.listen(round.app.name, (PODS.kind, key.namespace))
+    try:
+        troubled = (await round.cluster.troubled_pods.open(PODS, key.namespace, round.api)).within(
+            key.namespace
+        )
+    except ApiError:
+        return verdict
+    named = [(pod.name, trouble) for pod, trouble in troubled.items() if pod.name.startswith(key.name[:50])]
+    if not named:
+        return verdict
+    body = live.body()
+    template = dig(body, "spec", "template") or {}
+    selector = dig(body, "spec", "selector", "matchLabels") or dig(template, "metadata", "labels") or {}
+    images = kinds.images(kinds.pod_spec(body))
+    # A pod of the version that this commit replaces says nothing about this one.
+    own = [(name, pod) for name, pod in named if selector.items() <= pod.labels.items()]
+    current = [(name, pod) for name, pod in own if _runs(pod.images, images)]
+    # A StatefulSet replaces no pod that is stuck, so there the old pod is the cause.
+    stuck = own if key.type == kinds.STATEFUL_SET and not current else []
+    if not current and not stuck:
+        return verdict
+    name, pod = min(current or stuck, key=lambda pair: pair[0])
+    cause = f"Pod {name}: {pod.verdict.message}"
+    if stuck:
+        cause = f"Pod {name} is stuck on an earlier version, and is replaced only once you delete it"
+    summary = f"{verdict.message.partition('. ')[0]}. " if verdict.final else ""
+    return Verdict(Health.DEGRADED, redact(summary + cause), verdict.final)
+
+
+def _runs(pod_images: Mapping[str, str], wanted: Mapping[str, str]) -> bool:
+    """Webhooks add containers, and rewrite images to a mirror or a digest."""
+    return all(image.rpartition("/")[2] in pod_images.get(name, "") for name, image in wanted.items())
+
+
+async def with_events(round: Round, unready: Mapping[ObjectId, Verdict]) -> dict[ObjectId, Verdict]:
+    """When time is up: a refusal to create pods or a volume is often told nowhere else."""
+    found = dict(unready)
+    silent = [key for key, each in unready.items() if key.namespace and each.health is Health.PROGRESSING]
+    for key in silent[:MAX_ASKED_FOR_EVENTS]:
+        selector = f"involvedObject.kind={key.kind},involvedObject.name={key.name},type=Warning"
+        with suppress(ApiError):
+            if events := await round.api.items(EVENTS.path(key.namespace), {"fieldSelector": selector}):
+                last = max(events, key=lambda event: event.get("lastTimestamp") or "")
+                message = f"{unready[key].message.rstrip('.')}. Last warning: {last.get('message', '')[:400]}"
+                found[key] = Verdict(Health.PROGRESSING, redact(message))
+    return found

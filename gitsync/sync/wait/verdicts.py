@@ -1,0 +1,106 @@
+"""A verdict for each of an app's objects, from the mirrors. Nothing is judged twice."""
+
+from collections.abc import Iterable
+
+from gitsync.cluster.discovery import Resource
+from gitsync.cluster.live import LiveObject
+from gitsync.health.assess import assess, needs_hints
+from gitsync.health.rules import Rule
+from gitsync.model import marks
+from gitsync.model.objects import ObjectId, dig
+from gitsync.model.redact import redact
+from gitsync.model.status import Health, Verdict
+from gitsync.state.encoding import clip
+from gitsync.state.inventory import Entry, Run
+from gitsync.sync import kinds
+from gitsync.sync.annotations import is_set
+from gitsync.sync.round import Round
+from gitsync.sync.wait.pod_causes import with_pod_cause
+
+RECHECK_SECONDS = 15
+_FINE = Verdict(Health.HEALTHY)
+_VANISHED = Verdict(
+    Health.UNKNOWN,
+    "It was gone before its result was seen, and is not run again by itself. Run it again with --rerun",
+    final=True,
+)
+
+
+def wanted_objects(round: Round) -> list[ObjectId]:
+    return [key for key, entry in round.ledger.inventory.items() if not entry.departure and not entry.hook]
+
+
+async def judge(round: Round, keys: Iterable[ObjectId]) -> dict[ObjectId, Verdict]:
+    """Puts the verdicts in the ledger's draft, and returns those that are not ready."""
+    ledger, unready = round.ledger, {}
+    for key in keys:
+        verdict = await _verdict(round, key, ledger.inventory[key])
+        if verdict.ready and (target := round.restarts_due.get(key)):
+            verdict = Verdict(Health.PROGRESSING, f"Its pods restart once {target} is ready")
+        if verdict == _FINE:
+            ledger.verdicts.pop(key, None)
+        else:
+            ledger.verdicts[key] = verdict
+        if not verdict.ready:
+            unready[key] = verdict
+    return unready
+
+
+async def _verdict(round: Round, key: ObjectId, entry: Entry) -> Verdict:
+    if entry.run and entry.run.outcome != "started":
+        return _of_run(entry.run)
+    resource = round.resource_of(key, entry)
+    refusal = round.live.refusal(resource, key) if resource else None
+    if not entry.uid and (resource is None or not entry.run):
+        return Verdict(Health.PROGRESSING, "Not written yet")
+    if resource is None or refusal:
+        round.look_again(RECHECK_SECONDS)
+        cause = refusal or f"the API {key.group} does not answer. Check its APIService or its CRD"
+        return Verdict(Health.UNKNOWN, redact(f"It cannot be read: {cause}"), final=True)
+    live = round.live.get(resource, key)
+    if entry.run:
+        return await _follow_run(round, key, entry, resource, live)
+    if live is None:
+        return Verdict(Health.DEGRADED, "It has been deleted, or has lost gitsync's label")
+    return await with_pod_cause(round, key, live, await _assessed(round, key, resource, live))
+
+
+async def _follow_run(
+    round: Round, key: ObjectId, entry: Entry, resource: Resource, live: LiveObject | None
+) -> Verdict:
+    assert entry.run
+    last_seen = live or round.cluster.vanished.get(key)
+    if last_seen is None or entry.uid not in ("", last_seen.uid):
+        return _VANISHED
+    if last_seen.terminating:
+        body = last_seen.body()
+        del body["metadata"]["deletionTimestamp"]
+        last_seen = LiveObject(body)
+    verdict = await with_pod_cause(round, key, last_seen, await _assessed(round, key, resource, last_seen))
+    if verdict.health is Health.HEALTHY or verdict.final:
+        run = Run(entry.run.key, "failed" if verdict.final else "succeeded", clip(verdict.message, 400))
+        round.ledger.inventory[key] = entry._replace(run=run)
+        return _of_run(run)
+    return verdict if live else _VANISHED
+
+
+def _of_run(run: Run) -> Verdict:
+    failed = run.outcome == "failed"
+    return Verdict(Health.DEGRADED if failed else Health.HEALTHY, run.message, final=failed)
+
+
+async def _assessed(round: Round, key: ObjectId, resource: Resource, live: LiveObject) -> Verdict:
+    facts = round.cluster.facts
+    stated = next((each for each in round.app.health_checks if each.matches(key)), None)
+    hints = await facts.hints(resource) if needs_hints(key.group, key.kind) else None
+    if live.judged is None or live.judged[0] != (stated, hints):
+        body, lazy = live.body(), None
+        unbound = key.type == kinds.CLAIM and dig(body, "status", "phase") == "Pending"
+        if unbound and (classes := await facts.lazy_classes()) is not None:
+            lazy = dig(body, "spec", "storageClassName") in classes
+        rule = Rule(stated.ready_when, stated.failed_when) if stated else None
+        verdict = assess(body, rule=rule, hints=hints, lazy_storage=lazy)
+        if not verdict.ready and is_set(body, marks.WAIT, "false"):
+            verdict = Verdict(Health.HEALTHY, f"Not waited for ({marks.WAIT}). {verdict.message}")
+        live.judged = (stated, hints), Verdict(verdict.health, redact(verdict.message), verdict.final)
+    return live.judged[1]
