@@ -12,6 +12,7 @@ from gitsync.sandbox.sandbox import Sandbox
 from gitsync.tools.install import ensure_program
 from gitsync.tools.locations import tools_dir
 from tests.support.cluster import Cluster
+from tests.support.project import Project
 from tests.support.repo import Repo
 
 # Tests that need another program (helm3, gitea, flux) call ensure_program themselves.
@@ -95,3 +96,13 @@ def namespace(cluster):
 @pytest.fixture
 def repo(tmp_path):
     return Repo(tmp_path / "repo")
+
+
+@pytest.fixture
+def project(cluster, namespace, repo, tmp_path):
+    return Project(cluster, namespace, repo, tmp_path)
+
+
+@pytest.fixture
+def fresh_project(fresh_cluster, repo, tmp_path):
+    return Project(fresh_cluster, fresh_cluster.new_namespace(), repo, tmp_path)

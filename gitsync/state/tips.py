@@ -31,9 +31,13 @@ def decode_tip(body: Json) -> Tip | None:
         return None
 
 
-async def write_tip(shelf: Shelf, tip: Tip, writer: str) -> None:
+def tip_name(source: str, ref: str | None, writer: str) -> str:
     """Each writer has a ConfigMap of its own, as each knows only its own apps."""
-    suffix = hashlib.sha256(repr((tip.source, tip.ref, writer)).encode()).hexdigest()[:16]
+    return layout.name_of(layout.REPO, hashlib.sha256(repr((source, ref, writer)).encode()).hexdigest()[:16])
+
+
+async def write_tip(shelf: Shelf, tip: Tip, writer: str) -> None:
+    suffix = layout.sort_of(tip_name(tip.source, tip.ref, writer))[1]
     body = layout.config_map(
         layout.REPO, suffix, shelf.namespace, {"tip": tip.model_dump_json(by_alias=True)}
     )

@@ -36,7 +36,7 @@ class _Rivalry:
 class _Settled:
     """A check that led to no write. It holds while neither side changes."""
 
-    state: tuple[str, str]
+    state: object
     pending: Change | None
     until: float
 
@@ -132,8 +132,8 @@ class Drifts:
         return bool(rivalry and _rivals(round, change) and (len(rivalry.reverts) > 1 or rivalry.yields_until))
 
 
-def _state(what: Candidate | Step) -> tuple[str, str]:
-    return what.live.version if what.live else "", what.desired.applied_digest
+def _state(what: Candidate | Step) -> object:
+    return what.live and what.live.version, what.desired.context, what.desired.manifest
 
 
 def _rivals(round: Round, change: Change) -> list[str]:

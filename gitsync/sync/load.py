@@ -5,7 +5,6 @@ import difflib
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from operator import is_not
 
 from gitsync.config.app import App
 from gitsync.config.names import DIR
@@ -26,6 +25,13 @@ class _Expansion:
     by_directory: dict[str, App | None]
 
 
+@dataclass(frozen=True)
+class _Known:
+    apps: Sequence[App]
+    patterns: list[tuple[App, Snapshot | None]]
+    by_name: dict[str, App]
+
+
 class Loader:
     def __init__(self, listener: Listener, stdin: bytes | None = None) -> None:
         self._listener, self._stdin = listener, stdin
@@ -36,7 +42,7 @@ class Loader:
         self._latest: dict[Hashable, Snapshot] = {}
         self._first_fetches: dict[Hashable, asyncio.Task[Snapshot]] = {}
         self._expansions: dict[tuple[str, str, str], _Expansion] = {}
-        self._known: tuple[Sequence[App], list[Snapshot | None], dict[str, App]] | None = None
+        self._known = _Known((), [], {})
 
     async def close(self) -> None:
         for task in self._first_fetches.values():
@@ -83,20 +89,24 @@ class Loader:
 
     def known_apps(self, apps: Sequence[App]) -> dict[str, App]:
         """Every app, as far as the commits seen so far tell. The configuration's own names win."""
-        snapshots = [self.latest(app) for app in apps if app.is_pattern]
-        if self._known is None or self._known[0] is not apps or any(map(is_not, self._known[1], snapshots)):
+        known = self._known
+        if known.apps is not apps or any(
+            self.latest(pattern) is not seen for pattern, seen in known.patterns
+        ):
+            patterns = [(app, self.latest(app)) for app in apps if app.is_pattern]
             found = {app.name: app for app in apps if not app.is_pattern}
-            for pattern, snapshot in zip((app for app in apps if app.is_pattern), snapshots, strict=True):
+            for pattern, snapshot in patterns:
                 for app in self.expand(pattern, snapshot.tree) if snapshot else ():
                     if found.setdefault(app.name, app) is not app:
                         self._listener(Notice(app.name, name_taken(app)))
-            self._known = apps, snapshots, found
-        return self._known[2]
+            self._known = _Known(apps, patterns, found)
+        return self._known.by_name
 
     def may_have(self, apps: Sequence[App], name: str) -> bool:
         """A repository that has not been read may hold any directory."""
-        unread = (app for app in apps if app.is_pattern and self.latest(app) is None)
-        return name in self.known_apps(apps) or any(could_make(pattern, name) for pattern in unread)
+        if name in self.known_apps(apps):
+            return True
+        return any(seen is None and could_make(pattern, name) for pattern, seen in self._known.patterns)
 
     def expand(self, pattern: App, tree: Tree) -> list[App]:
         """One app for each matching directory. A directory that stays keeps the identical App."""

@@ -1,7 +1,6 @@
 """One app's syncs. Each call is a round: read the record, work, judge health, record whatever happened."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -19,6 +18,7 @@ from gitsync.state.record import Record
 from gitsync.state.shelf import Conflict
 from gitsync.sync import tend
 from gitsync.sync.apply.write import StartOver
+from gitsync.sync.back_off import BackOff
 from gitsync.sync.drift import Drifts
 from gitsync.sync.engine import Engine
 from gitsync.sync.prepare.revision import DISCOVERY_SECONDS, Revision, Revisions
@@ -36,7 +36,6 @@ from gitsync.sync.wait.verdicts import judge, wanted_objects
 
 MAX_RESTARTS = 10
 RELEASE_SECONDS = 5
-FIRST_RETRY_SECONDS, MAX_RETRY_SECONDS = 2, 300
 
 
 class AppSync:
@@ -51,11 +50,10 @@ class AppSync:
         self.rollout: Rollout | None = None
         self.result: SyncFinished | None = None
         self.look_again_in: float | None = None
-        self.retry_at = 0.0
+        self.retry = BackOff()
         self._drifts = Drifts()
         self._record: Record | None = None
         self._saved_at = float("-inf")
-        self._failures = 0
 
     async def roll_out(
         self, revision: Revision, options: SyncOptions, steps: dict[str, float] | None = None
@@ -110,8 +108,6 @@ class AppSync:
         if self.rollout:
             unfinished = (SyncStatus.OUT_OF_SYNC, Health.PROGRESSING, str(Superseded()))
             self._finish(self.rollout.result(self.app, Outcome.SUPERSEDED, *unfinished, {}))
-        if render != (self._record.status.render if self._record else ""):
-            self._failures = 0
         timeout = options.timeout or self.app.timeout
         self.rollout = Rollout(commit, render, timeout, options.wait and self.app.wait, options.rollback)
         self.result = None
@@ -180,6 +176,8 @@ class AppSync:
         elif (ledger.status.message, ledger.verdicts) != (round.before.message, ledger.stored.verdicts):
             round.look_again(PROGRESS_SECONDS)
         self.amendments = {}
+        if ledger.status.is_applied:
+            self.retry.reset()
         if result:
             self._finish(result)
         for alert in round.alerts:
@@ -216,9 +214,7 @@ class AppSync:
         return rollout
 
     def _note_failure(self, round: Round, error: GitsyncError) -> None:
-        pause = min(FIRST_RETRY_SECONDS * 2 ** min(self._failures, 10), MAX_RETRY_SECONDS)
-        self._failures += 1
-        self.retry_at = time.monotonic() + pause
+        pause = self.retry.failed()
         # What fails before any write is retried too, but a new commit is its likely cure.
         announced = self._engine.daemon and round.ledger.claimed
         conclusion.note_failure(

@@ -3,12 +3,7 @@
 import subprocess
 from pathlib import Path
 
-import yaml
-
-
-class _Dumper(yaml.CSafeDumper):
-    def ignore_aliases(self, data):
-        return True
+from gitsync.model.yamltext import dump_yaml
 
 
 class Repo:
@@ -45,5 +40,5 @@ def _encoded(content):
     if isinstance(content, dict):
         content = [content]
     if isinstance(content, list):
-        content = yaml.dump_all(content, Dumper=_Dumper, sort_keys=False)
+        content = "---\n".join(map(dump_yaml, content))
     return content.encode() if isinstance(content, str) else content
