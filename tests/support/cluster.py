@@ -82,6 +82,10 @@ class Cluster:
         """The httpx response, whatever its status. Options are httpx's: json, params, headers..."""
         return self._http.request(method, path, **options)
 
+    def stream(self, path, params):
+        """A context manager for a response that keeps coming, such as a watch."""
+        return self._http.stream("GET", path, params=params)
+
     def get(self, kind, name, namespace=None):
         response = self.request("GET", self.path(kind, name, namespace))
         return None if response.status_code == 404 else _body(response)

@@ -1,0 +1,22 @@
+"""`make bench`, or `make bench ARGS=reactions` for some of it. Run nothing else meanwhile."""
+
+import argparse
+import os
+
+from benchmarks.bench import new_bench
+from benchmarks.scenarios import ALL
+from gitsync.tools.install import ensure_program
+
+by_name = {scenario.__name__: scenario for scenario in ALL}
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("scenarios", nargs="*", help=f"any of: {', '.join(by_name)}")
+names = parser.parse_args().scenarios or list(by_name)
+if unknown := set(names) - by_name.keys():
+    parser.error(f"no scenario is named {', '.join(sorted(unknown))}")
+
+ensure_program("kustomize")
+print(f"{os.cpu_count()} cores")
+for name in names:
+    print(f"\n{name}")
+    with new_bench() as bench:
+        by_name[name](bench)
