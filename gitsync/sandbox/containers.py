@@ -3,7 +3,6 @@
 import re
 
 from gitsync.model.objects import Json, dig
-from gitsync.sandbox.references import environment_failure
 from gitsync.sandbox.view import View
 
 SLOW_SECONDS = 5
@@ -31,8 +30,6 @@ def simulate(container: Json, before: Json | None, pod: Json, view: View, *, run
     if tag == "missing":
         return waiting(container, "ImagePullBackOff", f'Back-off pulling image "{image}"')
     start = started_at(before) if dig(before, "image") == image else None
-    if start is None and (failure := environment_failure(container, pod, view)):
-        return waiting(container, "CreateContainerConfigError", failure)
     start = start or view.timestamp
     if tag == "crash":
         return _crashed(container, pod, _exit(1, start, view))

@@ -23,7 +23,7 @@ _RULES: dict[str, Callable[[Json, View], list[Write]]] = {
     "persistentvolumes": storage.reclaim,
     "services": services.assign_address,
 }
-_WATCHED = {name: f"/api/v1/{name}" for name in (*_RULES, "configmaps", "secrets", "nodes")} | {
+_WATCHED = {name: f"/api/v1/{name}" for name in (*_RULES, "nodes")} | {
     "storageclasses": "/apis/storage.k8s.io/v1/storageclasses"
 }
 

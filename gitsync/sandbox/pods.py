@@ -3,7 +3,6 @@
 from gitsync.model.objects import Json, dig
 from gitsync.sandbox import containers
 from gitsync.sandbox.client import Write, deletion, status_write
-from gitsync.sandbox.references import mount_failure
 from gitsync.sandbox.scheduling import NODE_NAME, schedule
 from gitsync.sandbox.view import View
 
@@ -18,12 +17,10 @@ def advance(pod: Json, view: View) -> list[Write]:
         return schedule(pod, view)
     if pod["spec"]["nodeName"] != NODE_NAME or pod["status"]["phase"] in _ENDED:
         return []
-    has_started = any(map(containers.started_at, _container_statuses(pod["status"])))
-    unmounted = None if has_started else mount_failure(pod, view)
-    status = _status(pod, view, mounted=not unmounted)
+    status = _status(pod, view)
     if _essence(status) == _essence(pod["status"]):
         return []
-    return [status_write("pods", pod, status), *([_mount_event(pod, unmounted, view)] if unmounted else [])]
+    return [status_write("pods", pod, status)]
 
 
 def _finish_deletion(pod: Json) -> list[Write]:
@@ -44,14 +41,13 @@ def _essence(status: Json) -> list[object]:
     ]
 
 
-def _status(pod: Json, view: View, *, mounted: bool) -> Json:
+def _status(pod: Json, view: View) -> Json:
     spec = pod["spec"]
     before = {item["name"]: item for item in _container_statuses(pod["status"])}
-    blocked_reason = "PodInitializing" if spec.get("initContainers") else "ContainerCreating"
 
     def status_of(container: Json, may_start: bool, runs_to_end: bool) -> Json:
         if not may_start:
-            return containers.waiting(container, blocked_reason)
+            return containers.waiting(container, "PodInitializing")
         return containers.simulate(
             container, before.get(container["name"]), pod, view, runs_to_end=runs_to_end
         )
@@ -59,9 +55,9 @@ def _status(pod: Json, view: View, *, mounted: bool) -> Json:
     init: list[Json] = []
     for container in spec.get("initContainers", []):
         is_sidecar = container.get("restartPolicy") == "Always"
-        init.append(status_of(container, mounted and _all_ready(init), not is_sidecar))
+        init.append(status_of(container, _all_ready(init), not is_sidecar))
     main = [
-        status_of(container, mounted and _all_ready(init), spec["restartPolicy"] != "Always")
+        status_of(container, _all_ready(init), spec["restartPolicy"] != "Always")
         for container in spec["containers"]
     ]
     return {
@@ -100,20 +96,3 @@ def _conditions(pod: Json, init: list[Json], main: list[Json], view: View) -> li
             conditions[name] = {"type": name, "status": str(holds), "lastTransitionTime": view.timestamp}
         conditions[name] = conditions[name] | {"reason": "" if holds else reason}
     return list(conditions.values())
-
-
-def _mount_event(pod: Json, message: str, view: View) -> Write:
-    """A kubelet names a missing volume only in an Event."""
-    subject = {field: pod["metadata"][field] for field in ("namespace", "name", "uid")}
-    event = {
-        "metadata": {"generateName": f"{subject['name']}-"},
-        "involvedObject": {"apiVersion": "v1", "kind": "Pod", **subject},
-        "type": "Warning",
-        "reason": "FailedMount",
-        "message": message,
-        "source": {"component": "kubelet", "host": NODE_NAME},
-        "count": 1,
-        "firstTimestamp": view.timestamp,
-        "lastTimestamp": view.timestamp,
-    }
-    return Write("POST", f"/api/v1/namespaces/{subject['namespace']}/events", event)

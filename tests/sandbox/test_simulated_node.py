@@ -138,22 +138,11 @@ def test_a_pod_that_does_not_fit_is_unschedulable(web, spec, cause):
     assert cause in condition["message"]
 
 
-def test_a_pod_waits_for_its_variable(web, namespace):
-    variable = {"name": "A", "valueFrom": {"configMapKeyRef": {"name": "web", "key": "a"}}}
-    optional = {"secretRef": {"name": "absent", "optional": True}}
-    web.apply("v1", "Pod", pod_spec(container={"env": [variable], "envFrom": [optional]}))
-    assert web.waiting() == {"reason": "CreateContainerConfigError", "message": 'configmap "web" not found'}
-    web.apply("v1", "ConfigMap", data={"b": "1"})
-    eventually(lambda: web.waiting()["message"] == f"couldn't find key a in ConfigMap {namespace}/web")
-    web.apply("v1", "ConfigMap", data={"a": "1"})
-    eventually(web.is_ready)
-
-
-def test_a_pod_waits_for_its_volume_and_an_event_says_why(web, cluster, namespace):
-    web.apply("v1", "Pod", pod_spec(volumes=[{"name": "tls", "secret": {"secretName": "web"}}]))
-    assert web.waiting() == {"reason": "ContainerCreating"}
-    assert 'secret "web" not found' in eventually(lambda: cluster.list("Event", namespace))[0]["message"]
-    web.apply("v1", "Secret")
+def test_a_pod_starts_without_the_secrets_that_a_job_or_an_operator_would_make(web):
+    volumes = [{"name": "tls", "secret": {"secretName": "absent"}}]
+    web.apply(
+        "v1", "Pod", pod_spec(container={"envFrom": [{"secretRef": {"name": "absent"}}]}, volumes=volumes)
+    )
     eventually(web.is_ready)
 
 
