@@ -75,7 +75,7 @@ class Bench:
     def requests_since(self, mark):
         return [each for each in self.cluster.requests_since(mark) if each.user_agent != USER_AGENT]
 
-    def run(self, namespace, *command, settle=True):
+    def run(self, namespace, *command, settle=True, codes=(0,)):
         if settle:
             self.settle()
         mark = self.cluster.mark()
@@ -85,7 +85,7 @@ class Bench:
             _, status, usage = os.wait4(process.pid, 0)
             seconds, process.returncode = time.monotonic() - started, os.waitstatus_to_exitcode(status)
             output.seek(0)
-            assert process.returncode == 0, output.read()[-2000:].decode()
+            assert process.returncode in codes, output.read()[-2000:].decode()
         requests = self.requests_since(mark)
         return Run(
             seconds, len(requests), sum(each.is_app_write for each in requests), usage.ru_maxrss / 1024
@@ -95,12 +95,16 @@ class Bench:
         target = ["--from", self.repo.url, "--path", "app", "-n", namespace, "--state-namespace", namespace]
         return self.run(namespace, GITSYNC, *args, *target)
 
-    def kubectl(self, namespace, *args, settle=True):
-        return self.run(namespace, ensure_program("kubectl"), "-n", namespace, *args, settle=settle)
+    def kubectl(self, namespace, *args, **options):
+        return self.run(namespace, ensure_program("kubectl"), "-n", namespace, *args, **options)
 
     def kubectl_apply(self, namespace, folder="app"):
         flags = ["--server-side", "--prune", "--applyset=app", "--recursive"]
         return self.kubectl(namespace, "apply", *flags, "-f", self.repo.path / folder)
+
+    def kubectl_diff(self, namespace):
+        """It exits 1, as it misses the label that its own apply added."""
+        return self.kubectl(namespace, "diff", "--server-side", "-f", self.repo.path / "app", codes=(0, 1))
 
     def helm(self, namespace):
         chart = self.repo.path / "chart"

@@ -27,7 +27,7 @@ def commands(bench):
             ("kubectl, again", bench.kubectl_apply(theirs)),
             ("sync", bench.gitsync(ours, "sync")),
             ("helm, again", bench.helm(helms)),
-            ("kubectl diff", bench.kubectl(theirs, "diff", "--server-side", "-f", bench.repo.path / "app")),
+            ("kubectl diff", bench.kubectl_diff(theirs)),
             ("diff", bench.gitsync(ours, "diff")),
         ):
             runs.setdefault(name, []).append(run)

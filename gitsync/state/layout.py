@@ -51,10 +51,14 @@ def config_map(sort: str, suffix: str, namespace: str, data: Mapping[str, str]) 
     }
 
 
+def is_readable(body: Json) -> bool:
+    return bool((body.get("data") or {}).get("format", str(FORMAT)) == str(FORMAT))
+
+
 def data_of(body: Json) -> dict[str, str]:
     """A state ConfigMap's data. One in a newer format is refused, so it is never overwritten."""
     data: dict[str, str] = body.get("data") or {}
-    if data.get("format", str(FORMAT)) != str(FORMAT):
+    if not is_readable(body):
         where = f"{body['metadata']['namespace']}/{body['metadata']['name']}"
         raise StateError(
             f"ConfigMap {where} is in state format {data['format']}, written by a newer gitsync; "

@@ -35,7 +35,9 @@ class Store:
         return record
 
     async def read_all(self) -> list[Record]:
-        return [await self._decode(body) for body in await self.shelf.of_sort(layout.APP)]
+        """Leaves out records in a newer format: one such app must not stop the others."""
+        bodies = await self.shelf.of_sort(layout.APP)
+        return [await self._decode(body) for body in bodies if layout.is_readable(body)]
 
     async def _decode(self, body: Json) -> Record:
         app = layout.sort_of(body["metadata"]["name"])[1]

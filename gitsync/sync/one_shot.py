@@ -3,11 +3,12 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from gitsync.config.app import App
 from gitsync.model.commit import Commit
-from gitsync.model.errors import ClusterUnreachable, GitsyncError, UsageError
+from gitsync.model.errors import ClusterUnreachable, GitsyncError, StateError, UsageError
 from gitsync.model.events import SyncFinished
 from gitsync.model.redact import redact
 from gitsync.model.status import Health, Outcome, SyncStatus
@@ -47,7 +48,8 @@ async def sync_apps(engine: Engine, apps: Sequence[App], options: SyncOptions) -
     except* GitsyncError as errors:
         raise errors.exceptions[0] from None
     if engine.configured_in:
-        await mark_left_behind(engine)
+        with suppress(StateError):  # It only tidies; the results stand.
+            await mark_left_behind(engine)
     return [task.result() for task in tasks.values()]
 
 
