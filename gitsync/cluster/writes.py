@@ -47,7 +47,8 @@ async def delete(
     try:
         body = (await api.send("DELETE", resource.path_of(object_id), options)).body
     except ApiError as error:
-        if error.code == 404:
+        # Without a name, it is the path that is not served, and the object may well exist.
+        if error.code == 404 and error.details.get("name"):
             return None
         raise
     metadata = body.get("metadata") or {}

@@ -65,7 +65,8 @@ class AppSync:
             current = await self.revisions.at(self.app, revision.snapshot)
             rollout.render = current.desired.digest
             await roll_out(round, current, self._drifts, self.approved_hold)
-            if any(each.restart_on for each in current.desired.objects.values()):
+            # What pods restart for may have been written after them.
+            if any(each.reload for each in round.ledger.inventory.values()):
                 round.restarts_due.clear()
                 await tend.repair(round, [current], self._drifts, hands_off=False)
 

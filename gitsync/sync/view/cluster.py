@@ -9,15 +9,14 @@ from gitsync.cluster.discovery import Discovery
 from gitsync.cluster.live import LiveObject
 from gitsync.cluster.schemas import Schemas
 from gitsync.cluster.shared_mirrors import SharedMirrors
-from gitsync.health.assess import assess
 from gitsync.health.pods import pod_trouble
 from gitsync.model import marks
 from gitsync.model.objects import Json, ObjectId, dig, labels
 from gitsync.model.status import Verdict
 from gitsync.sync import kinds
-from gitsync.sync.digests import digest
 from gitsync.sync.view.bells import Bells
 from gitsync.sync.view.health_facts import HealthFacts
+from gitsync.sync.view.outsiders import reference_to
 
 MAX_VANISHED = 1000
 
@@ -26,13 +25,6 @@ class TroubledPod(NamedTuple):
     labels: dict[str, str]
     images: dict[str, str]
     verdict: Verdict
-
-
-class Reference(NamedTuple):
-    """What reloading needs of an object that is not the app's own."""
-
-    content: dict[str, str]  # a digest for each key of a ConfigMap or Secret; else one, under ""
-    ready: bool
 
 
 class ClusterView:
@@ -96,16 +88,3 @@ def scale_target(autoscaler: Json) -> ObjectId:
 def _trouble(pod: Json) -> TroubledPod | None:
     verdict = None if "deletionTimestamp" in pod["metadata"] else pod_trouble(pod)
     return TroubledPod(labels(pod), kinds.images(pod["spec"]), verdict) if verdict else None
-
-
-def reference_to(body: Json) -> Reference:
-    kind = ObjectId.of(body).type
-    if kind in (kinds.CONFIG_MAP, kinds.SECRET):
-        values = (body.get("data") or {}) | (body.get("binaryData") or {})
-        return Reference({key: digest(value) for key, value in values.items()}, True)
-    # Scaling a workload does not make it a new version.
-    content = (
-        dig(body, "spec", "template") if kind in kinds.ROLLING else body | {"metadata": None, "status": None}
-    )
-    has_status = bool(body.get("status")) or kind in kinds.WORKLOADS
-    return Reference({"": digest(content)}, not has_status or assess(body).ready)
