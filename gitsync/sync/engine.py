@@ -88,6 +88,13 @@ class Engine:
         )
         return Destination(cluster, cluster.api.acting_as(user), target)
 
+    def lost_destination(self, app: App, recorded: Target) -> Destination:
+        """For recording that another cluster's credentials cannot be read."""
+        cluster = self.cluster(app.cluster)
+        known = Target(repo=urls.display(app.repo), source=source_of(app), ref=app.ref, path=app.path)
+        target = recorded if recorded.source else known
+        return Destination(cluster, cluster.api, target.but(cluster=target.cluster or "unknown"))
+
     async def capabilities(self, app: App) -> Capabilities:
         """For charts: the cluster's true version and APIs."""
         cluster = self.cluster(app.cluster)

@@ -10,7 +10,7 @@ from typing import Any
 from gitsync.config.app import App
 from gitsync.model.changes import Change
 from gitsync.model.commit import Commit
-from gitsync.model.errors import ClusterUnreachable, GitsyncError, StateError
+from gitsync.model.errors import ClusterUnreachable, GitsyncError, StateError, UsageError
 from gitsync.model.events import SyncFinished
 from gitsync.model.objects import ObjectId
 from gitsync.model.status import Health, Outcome, SyncStatus, Verdict
@@ -140,7 +140,12 @@ class AppSync:
             record = await read_unclaimed(engine, app.name, options.timeout or app.timeout, fresh=fresh)
         if record.stored is None:
             await engine.make_state_namespace()
-        destination = await engine.destination(app)
+        try:
+            destination = await engine.destination(app)
+        except GitsyncError:
+            if not (engine.daemon and app.cluster):
+                raise
+            destination = engine.lost_destination(app, record.status.target)
         if not engine.daemon and not options.adopt and self._record is None:
             verify_target(record, destination.target)
         round = Round(engine, app, destination, Ledger(engine, record, self._saved_at), options)
@@ -190,7 +195,7 @@ class AppSync:
                 await round.cluster.discovery.refresh(max_age=DISCOVERY_SECONDS)
             await round.open_live()
             unready = await judge(round, wanted_objects(round))
-        except ClusterUnreachable:
+        except (ClusterUnreachable, UsageError):
             if not round.target.cluster:
                 raise
             unknown = Verdict(Health.UNKNOWN, "Its cluster cannot be reached")
