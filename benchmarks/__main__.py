@@ -1,8 +1,11 @@
 """`make bench`, or `make bench ARGS=reactions` for some of it. Run nothing else meanwhile."""
 
 import argparse
+import compileall
 import os
+from pathlib import Path
 
+import gitsync
 from benchmarks.bench import new_bench
 from benchmarks.scenarios import ALL
 from gitsync.tools.install import ensure_program
@@ -15,6 +18,8 @@ if unknown := set(names) - by_name.keys():
     parser.error(f"no scenario is named {', '.join(sorted(unknown))}")
 
 ensure_program("kustomize")
+# As pip does when it installs a wheel.
+compileall.compile_dir(Path(gitsync.__file__).parent, quiet=1)
 print(f"{os.cpu_count()} cores")
 for name in names:
     print(f"\n{name}")

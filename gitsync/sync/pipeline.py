@@ -186,8 +186,7 @@ class AppSync:
             self.retry.reset()
         if result:
             self._finish(result)
-        for alert in round.alerts:
-            self._engine.emit(alert)
+        round.send_alerts()
 
     async def _judge(self, round: Round) -> dict[ObjectId, Verdict]:
         try:
@@ -234,6 +233,7 @@ class AppSync:
                 history = with_attempt(ledger.status.history, rollout, Outcome.SUPERSEDED)
                 ledger.status = ledger.status.but(history=history)
             await ledger.release()
+            round.send_alerts()
         if rollout:
             self._finish(conclusion.result_of(round, Outcome.SUPERSEDED, str(error), {}))
 

@@ -103,6 +103,11 @@ class Round:
             self.rollout.written[action] += 1
         self.engine.emit(ObjectWritten(self.app.name, key, action))
 
+    def send_alerts(self) -> None:
+        """Only once the record that explains them is saved."""
+        for alert in self.alerts:
+            self.engine.emit(alert)
+
     def close(self) -> None:
         for key in self.creating:
             self.cluster.creating.pop(key, None)

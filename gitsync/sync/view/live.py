@@ -1,7 +1,7 @@
 """One app's objects as they are in the cluster, read from the shared mirrors."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from gitsync.cluster.api import Api
 from gitsync.cluster.discovery import Resource
@@ -48,6 +48,11 @@ class LiveView:
         """None also for an object without our label, and where the list was refused."""
         mirror = self._mirrors.get((resource, key.namespace))
         return mirror.get(key) if mirror else None
+
+    def all(self) -> Iterator[LiveObject]:
+        """Of every app, in the kinds and namespaces opened so far."""
+        for (_, namespace), mirror in self._mirrors.items():
+            yield from mirror.within(namespace).values()
 
     def refusal(self, resource: Resource, key: ObjectId) -> ApiError | None:
         return self._refusals.get((resource, key.namespace)) if self._refusals else None
