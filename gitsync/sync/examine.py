@@ -4,11 +4,11 @@ from collections import Counter
 from dataclasses import dataclass
 
 from gitsync.model.changes import Action, Change
-from gitsync.model.errors import ManifestError
 from gitsync.model.objects import ObjectId
 from gitsync.sync import kinds
 from gitsync.sync.apply.hooks import hooks_due
 from gitsync.sync.check.dry_run import Check
+from gitsync.sync.check.report import report
 from gitsync.sync.check.step import Step
 from gitsync.sync.plan.planning import plan
 from gitsync.sync.plan.rebuild import rebuild_if_lost
@@ -52,7 +52,7 @@ async def examine(round: Round, revision: Revision, approved_hold: str = "") -> 
         steps = await check.run(found.candidates)
         hooks = await check.run_hooks(hooks_due(round, desired, steps, departures.is_news))
     if check.problems:
-        raise ManifestError(sorted(check.problems, key=lambda each: (each.where, each.cause)))
+        raise report(check.problems)
 
     # A new workload may be the replacement of one that departs, which then serves until it is ready.
     replaces = any(each.desired.id.type in kinds.WORKLOADS and each.entry is None for each in steps)
