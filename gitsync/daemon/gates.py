@@ -9,8 +9,10 @@ from gitsync.model.commit import Commit, short
 from gitsync.model.status import Health
 from gitsync.state import layout
 from gitsync.state.overview import Overview
-from gitsync.state.requests import Requests
-from gitsync.sync.engine import Engine, source_of
+from gitsync.state.record import Status
+from gitsync.state.requests import Requests, Trigger
+from gitsync.sync.engine import source_of
+from gitsync.sync.view.bells import Bells
 
 
 @dataclass(frozen=True)
@@ -35,16 +37,29 @@ def _seconds_until(moment: datetime | None, now: datetime) -> float | None:
     return (moment - now).total_seconds() + 0.01 if moment else None
 
 
-def unmet_dependency(engine: Engine, overview: Overview, app: App, commit: Commit) -> str:
-    """One that comes from the same repository and ref must be healthy at this commit, or a later one."""
-    for name in app.depends_on:
-        engine.bells.listen(app.name, (layout.APP, name))
-        engine.bells.listen(app.name, layout.REPO)
-        view = overview.find(name, engine.store.namespace)
-        if view is None or not view.record.status.is_applied or view.status.health is not Health.HEALTHY:
-            return f"it depends on app {name}, which is not healthy yet"
-        target = view.status.target
-        in_step = (target.source, target.ref) == (source_of(app), app.ref) and not view.pinned_to
-        if in_step and not overview.is_healthy_at(view, commit.revision):
-            return f"it depends on app {name}, which has not reached {short(commit.revision)} yet"
-    return ""
+def open_trigger(status: Status, requests: Requests) -> Trigger | None:
+    trigger = requests.trigger
+    return trigger if trigger and trigger.id != status.handled_trigger else None
+
+
+class Dependencies:
+    def __init__(self, bells: Bells, overview: Overview, state_namespace: str) -> None:
+        self._bells, self._overview, self._state_namespace = bells, overview, state_namespace
+
+    def unmet(self, app: App, commit: Commit) -> str:
+        """One from the same repository and ref must be healthy at this commit, or a later one."""
+        for name in app.depends_on:
+            view = self._overview.find(name, self._state_namespace)
+            if view is None or not view.record.status.is_applied or view.status.health is not Health.HEALTHY:
+                return f"it depends on app {name}, which is not healthy yet"
+            target = view.status.target
+            in_step = (target.source, target.ref) == (source_of(app), app.ref) and not view.pinned_to
+            if in_step and not self._overview.is_healthy_at(view, commit.revision):
+                return f"it depends on app {name}, which has not reached {short(commit.revision)} yet"
+        return ""
+
+    def wake_when_met(self, app: App, commit: Commit) -> None:
+        for topic in (layout.REPO, *((layout.APP, name) for name in app.depends_on)):
+            self._bells.listen(app.name, topic)
+        if not self.unmet(app, commit):
+            self._bells.ring(app.name)

@@ -50,7 +50,12 @@ class Roster:
         self._scheduler.start()
         try:
             async with asyncio.TaskGroup() as group:
-                for loop in (self.seats.run, self._tips.run, self._keep_tidy):
+                for loop in (
+                    self.seats.run,
+                    self.seats.step_down_at_each_lapse,
+                    self._tips.run,
+                    self._keep_tidy,
+                ):
                     group.create_task(keep_running(loop))
         finally:
             self._stopping = True

@@ -38,7 +38,8 @@ class Seats:
         self.last_tick = time.monotonic()
         self._holder = ""
         self._since: dict[int, tuple[str, float]] = {}
-        self._bell = Bell()
+        self._bell, self._own_lease = Bell(), Bell()
+        self._tick_seconds = min(TICK_SECONDS, self._lease.seconds / 10)
         self._shelf.listeners.append(self._lease_changed)
 
     def covers(self, app: str) -> bool:
@@ -53,7 +54,15 @@ class Seats:
                 pass  # Another replica was quicker.
             except GitsyncError as error:
                 _log.warning("cannot take part in the election: %s", error)
-            await self._bell.wait(rings, min(TICK_SECONDS, self._lease.seconds / 10))
+            await self._bell.wait(rings, self._tick_seconds)
+
+    async def step_down_at_each_lapse(self) -> None:
+        """Apart from `run`, whose requests may hang for the very reason that the Lease lapses."""
+        while True:
+            rings = self._own_lease.rings
+            if not self._in_term:
+                await self._hold(frozenset())
+            await self._own_lease.wait(rings, self._tick_seconds)
 
     async def leave(self) -> None:
         """So that another replica need not wait for our Lease to run out."""
@@ -75,14 +84,21 @@ class Seats:
     def _lease_changed(self, key: ObjectId) -> None:
         if layout.sort_of(key.name)[0] == layout.SEAT:
             self._bell.ring()
+        elif self._lease.holder.startswith(f"{key.name}/"):
+            self._own_lease.ring()
+
+    @property
+    def _in_term(self) -> bool:
+        """After a lapse the Lease goes on under a new holder, who has no seats."""
+        return self._lease.valid and self._lease.holder == self._holder
 
     async def _tick(self) -> None:
-        if not self._lease.valid or self._lease.holder != self._holder:
+        if not self._in_term:
             await self._hold(frozenset())
             self._holder = self._lease.holder
         await self._shelf.load(watch=True)
         await self._engine.store.shelf.load(watch=True)
-        if not self._lease.valid or self._lease.holder != self._holder:
+        if not self._in_term:
             return
         await self._hold(self._named_ours())
         counts = self._seats_by_replica()
@@ -94,13 +110,14 @@ class Seats:
                 await self._write(seat, self._holder)
                 counts[self._holder] += 1
         await self._hold(self._named_ours())
-        if counts[self._holder] > min(counts.values()) + 1 and counts.total() == self.count:
+        if self.held and counts[self._holder] > min(counts.values()) + 1 and counts.total() == self.count:
             spare = max(self.held)
             await self._hold(self.held - {spare})
             await self._write(spare, "")
 
     def _named_ours(self) -> frozenset[int]:
-        return frozenset(seat for seat in range(self.count) if self._holder_of(seat) == self._holder)
+        seats = range(self.count) if self._in_term else ()
+        return frozenset(seat for seat in seats if self._holder_of(seat) == self._holder)
 
     def _seats_by_replica(self) -> Counter[str]:
         found = self._shelf.all_cached().values()

@@ -1,12 +1,18 @@
 """The versions of an app that its worker needs: the tip, a pinned commit, and the last one applied."""
 
+from contextlib import suppress
+
+from gitsync.config.app import App
 from gitsync.daemon.follower import Sighting
+from gitsync.model.changes import Change
 from gitsync.model.errors import GitsyncError
 from gitsync.state.record import Status
 from gitsync.sync.back_off import BackOff
 from gitsync.sync.engine import Engine
 from gitsync.sync.pipeline import AppSync
 from gitsync.sync.prepare.revision import Revision
+from gitsync.sync.preview import preview_revision
+from gitsync.sync.setup import SyncOptions
 
 Found = tuple[Revision | None, GitsyncError | None]
 
@@ -15,21 +21,27 @@ class Versions:
     """A failure is remembered until its retry is due, since every event of the app comes through here."""
 
     def __init__(self, engine: Engine, sync: AppSync) -> None:
-        self._sources, self._sync = engine.loader.sources, sync
+        self._engine, self._sync = engine, sync
         self._failures: dict[str, tuple[object, GitsyncError]] = {}
         self._applied: Revision | None = None
         self._applied_retry = BackOff()
+        self._previewed: tuple[object, tuple[Change, ...]] = None, ()
 
-    async def at_tip(self, sighting: Sighting) -> Found:
+    @property
+    def app(self) -> App:
+        return self._sync.app
+
+    async def at_tip(self, sighting: Sighting, *, remember_failure: bool) -> Found:
         """Both at once where the last fetch failed: drift is still repaired from the commit before it."""
         if sighting.render is None or sighting.snapshot is None:
             return None, sighting.error
         if error := self._known_failure("tip", sighting):
             return None, sighting.error or error
         try:
-            return await self._sync.revisions.at(self._sync.app, sighting.snapshot), sighting.error
+            return await self._sync.revisions.at(self.app, sighting.snapshot), sighting.error
         except GitsyncError as error:
-            self._failures["tip"] = sighting, error
+            if remember_failure:
+                self._failures["tip"] = sighting, error
             return None, sighting.error or error
 
     async def at_pin(self, revision: str) -> Found:
@@ -60,8 +72,18 @@ class Versions:
                 self._applied_retry.failed()
         return [each for each in (wanted, self._applied) if each]
 
+    async def changes_of(self, waiting: Revision | None) -> tuple[Change, ...]:
+        """What it will do once it is let in. What is wrong with it is told then."""
+        if waiting and self._previewed[0] is not waiting.desired:
+            changes: tuple[Change, ...] = ()
+            with suppress(GitsyncError):
+                changes = (await preview_revision(self._engine, self.app, waiting, SyncOptions())).changes
+            self._previewed = waiting.desired, tuple(each for each in changes if not each.drift)
+        return self._previewed[1] if waiting else ()
+
     async def _at(self, revision: str) -> Revision:
-        return await self._sync.revisions.at(self._sync.app, await self._sources.at(self._sync.app, revision))
+        snapshot = await self._engine.loader.sources.at(self.app, revision)
+        return await self._sync.revisions.at(self.app, snapshot)
 
     def _known_failure(self, which: str, about: object) -> GitsyncError | None:
         subject, error = self._failures.get(which, (None, None))

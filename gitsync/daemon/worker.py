@@ -1,31 +1,24 @@
-"""Keeps one app in step. Whatever wakes it, it reads the state afresh and does what is due."""
+"""Keeps one app in step. Whatever wakes it, it reads the state afresh and takes a turn."""
 
 import asyncio
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import UTC, datetime
 
 from gitsync.config.app import App
-from gitsync.daemon import gates, pins
+from gitsync.daemon import gates
 from gitsync.daemon.follower import Follower, Sighting
+from gitsync.daemon.goal import Goal, find_goal
 from gitsync.daemon.polling import Poller
 from gitsync.daemon.supervision import keep_running
+from gitsync.daemon.turn import Turn, is_recorded
 from gitsync.daemon.versions import Versions
-from gitsync.model.changes import Change
-from gitsync.model.commit import Commit, short
-from gitsync.model.errors import GitsyncError
-from gitsync.model.redact import redact
-from gitsync.model.status import Outcome, SyncStatus
-from gitsync.state.encoding import fit
+from gitsync.model.status import SyncStatus
 from gitsync.state.overview import Overview
 from gitsync.state.record import Record, Status
 from gitsync.state.requests import Requests, read_requests
 from gitsync.sync.engine import Engine
 from gitsync.sync.pipeline import AppSync
-from gitsync.sync.prepare.revision import Revision
-from gitsync.sync.preview import preview_revision
-from gitsync.sync.setup import SyncOptions
 
 MAX_REST_SECONDS = 0.5
 
@@ -34,17 +27,20 @@ class Worker:
     def __init__(
         self, engine: Engine, overview: Overview, app: App, poller: Poller, progressed: Callable[[], None]
     ) -> None:
-        self._engine, self._overview, self._progressed = engine, overview, progressed
+        self._engine, self._progressed = engine, progressed
         self.name, self._bell = app.name, engine.bells.of(app.name)
         self.follower = Follower(engine, app, poller, self._seen)
         self.has_looked = False
         self._sync = AppSync(engine, app)
         self._sync.interrupted = lambda: self._outdated
         self._versions = Versions(engine, self._sync)
-        self._outdated = self._pinned = self._minds_peers = False
-        self._orders: object = None
+        self._dependencies = gates.Dependencies(engine.bells, overview, engine.store.namespace)
+        self._outdated = False  # the turn under way should give way to a new one
+        self._pinned = self._owes_repairs = False
+        self._minds_peers = False  # a commit to another app may free a prune or settle a conflict
+        self._orders: object = None  # the suspension and the pin that the last turn saw
+        self._fetched_for = ""  # a trigger's id
         self._recorded: tuple[Sighting, str] | None = None
-        self._previewed: tuple[object, tuple[Change, ...], str] | None = None
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
@@ -83,109 +79,48 @@ class Worker:
                 await asyncio.sleep(rested - time.monotonic())
 
     async def _turn(self) -> float | None:
-        """Returns the time until something is due that no event will tell of."""
-        engine, sync, follower = self._engine, self._sync, self.follower
-        record, requests = (
-            await engine.store.read(self.name),
-            await read_requests(engine.store.shelf, self.name),
-        )
-        triggered = requests.trigger is not None and requests.trigger.id != record.status.handled_trigger
-        if triggered and not requests.suspension(datetime.now(UTC)):
-            await follower.poller.poll_now()
-            sync.retry.reset()
-        if follower.latest and (triggered or (follower.latest.error and not sync.retry.seconds_left)):
-            await follower.look()
-        if (sighting := follower.latest) is None:
+        """Returns the time until the next turn, unless an event brings it sooner."""
+        store = self._engine.store
+        record, requests = await store.read(self.name), await read_requests(store.shelf, self.name)
+        if (sighting := await self._look(record.status, requests)) is None:
             return None
+        if await read_requests(store.shelf, self.name) != requests:
+            return 0  # Someone gave a new order during the fetch.
         self._outdated, self._orders = False, (requests.suspend, requests.pin)
-        sync.app, sync.approved_hold = follower.app, requests.approve.hold if requests.approve else ""
+        self._sync.app = self.follower.app
 
-        tip, error = await self._versions.at_tip(sighting)
-        automatic = pins.automatic_pin(sync.app, record.status, requests, tip.desired.digest if tip else None)
-        sync.amendments = {"pin": automatic}
-        pin = pins.requested_pin(record.status, requests) or (automatic.revision if automatic else None)
-        wanted, error = await self._versions.at_pin(pin) if pin else (tip, error)
-        self._pinned = pin is not None
+        goal = await find_goal(self._versions, self._dependencies, sighting, record.status, requests)
+        self._pinned = goal.pin is not None
+        turn = Turn(self._engine, self._sync, self._versions, record, requests, goal)
+        tended = await turn.take()
 
-        gate = gates.hands_off(sync.app, requests, rolling_back=self._pinned)
-        behind = wanted is not None and not error and (triggered or await self._is_behind(record, wanted))
-        reason = gate.closed_because
-        if behind and wanted and not pin:
-            reason = reason or gates.unmet_dependency(engine, self._overview, sync.app, wanted.commit)
-        if requests.trigger and not (behind and reason):
-            sync.amendments["handled_trigger"] = requests.trigger.id
-        options = SyncOptions(
-            rerun=bool(triggered and requests.trigger and requests.trigger.rerun), rollback=self._pinned
-        )
+        record = await store.read(self.name)
+        self._remember(record, sighting, goal)
+        # A sync that fails repairs nothing, and if it fails as before, no write brings another turn.
+        self._owes_repairs = not (tended or self._owes_repairs) and record.status.sync is SyncStatus.FAILED
+        return 0 if self._owes_repairs else turn.next_due_in(record.status)
 
-        if error and not reason and self._is_news(record.status, error):
-            commit = (
-                Commit(pin)
-                if pin
-                else sighting.snapshot.commit
-                if sighting.snapshot and sighting.fetched
-                else None
-            )
-            await sync.fail(commit, error, options)
-        elif behind and wanted and not reason:
-            await sync.roll_out(wanted, options, {} if pin else sighting.steps)
-        else:
-            if error and not sync.retry.seconds_left:
-                sync.retry.failed()
-            is_other = wanted is not None and wanted.desired.digest != record.status.applied_render
-            pending, note = (
-                await self._preview(wanted, reason) if wanted and reason and is_other else ((), "")
-            )
-            revisions = await self._versions.for_repairs(wanted, record.status)
-            await sync.tend(revisions, hands_off=bool(gate.closed_because), postponed=note, pending=pending)
+    async def _look(self, status: Status, requests: Requests) -> Sighting | None:
+        """The tip: fetched once for each trigger, and rendered again when an error's retry is due."""
+        follower, retry = self.follower, self._sync.retry
+        trigger = gates.open_trigger(status, requests)
+        if trigger and trigger.id != self._fetched_for and not requests.suspension(datetime.now(UTC)):
+            await follower.poller.poll_now()
+            await follower.look()
+            self._fetched_for = trigger.id
+            retry.reset()
+        elif follower.latest and follower.latest.error and not retry.seconds_left:
+            await follower.look()
+        return follower.latest
 
-        status = self._note(await engine.store.read(self.name), sighting, wanted, error)
-        retry = (
-            sync.retry.seconds_left if (error or status.sync is SyncStatus.FAILED) and not reason else None
-        )
-        return min(
-            (each for each in (sync.look_again_in, gate.changes_in, retry) if each is not None), default=None
-        )
-
-    async def _is_behind(self, record: Record, wanted: Revision) -> bool:
-        status, sync = record.status, self._sync
-        if status.render != wanted.desired.digest or status.left_behind or not status.daemon:
-            return True
-        if status.target != (await self._engine.destination(sync.app)).target:
-            return True
-        if status.sync is SyncStatus.FAILED:
-            return not sync.retry.seconds_left
-        abandoned = bool(status.history) and status.history[0].outcome is Outcome.RUNNING and not sync.rollout
-        return abandoned or record.damaged or not status.is_applied
-
-    def _is_news(self, status: Status, error: GitsyncError) -> bool:
-        message = fit(Status(message=redact(str(error)))).message
-        return (status.sync, status.message, status.left_behind) != (SyncStatus.FAILED, message, False)
-
-    async def _preview(self, wanted: Revision, reason: str) -> tuple[tuple[Change, ...], str]:
-        if self._previewed is None or self._previewed[0] is not wanted.desired:
-            changes: tuple[Change, ...] = ()
-            # What is wrong with it is told when its turn comes; a dependency may yet cure it.
-            with suppress(GitsyncError):
-                if self._sync.app.windows or self._orders != (None, None):
-                    found = await preview_revision(self._engine, self._sync.app, wanted, SyncOptions())
-                    changes = tuple(each for each in found.changes if not each.drift)
-            self._previewed = wanted.desired, changes, short(wanted.commit.revision)
-        return self._previewed[1], f"{self._previewed[2]} waits: {reason}"
-
-    def _note(
-        self, record: Record, sighting: Sighting, wanted: Revision | None, error: GitsyncError | None
-    ) -> Status:
+    def _remember(self, record: Record, sighting: Sighting, goal: Goal) -> None:
         status, before = record.status, (self.has_looked, self.inherits_from())
-        self._versions.note(wanted, status)
-        matches = (
-            status.render == wanted.desired.digest if wanted else error and not self._is_news(status, error)
-        )
-        recorded = status.commit.revision if status.commit and matches and not self._pinned else None
-        self._recorded, self.has_looked = (sighting, recorded) if recorded else None, True
-        self._minds_peers = bool(status.contested) or any(
-            each.departure for each in record.inventory.values()
-        )
+        self._versions.note(goal.revision, status)
+        is_current = status.render == goal.render if goal.revision else is_recorded(goal.error, status)
+        inheritable = status.commit if is_current and not goal.pin else None
+        self._recorded = (sighting, inheritable.revision) if inheritable else None
+        self.has_looked = True
+        departing = any(each.departure for each in record.inventory.values())
+        self._minds_peers = departing or bool(status.contested)
         if before != (True, self.inherits_from()):
             self._progressed()
-        return status

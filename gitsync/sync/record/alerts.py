@@ -20,10 +20,18 @@ def raise_alert(
     causes: tuple[tuple[ObjectId, str], ...] = (),
 ) -> None:
     """It goes out once the record that explains it is saved."""
-    commit = round.ledger.status.commit or Commit("")
+    status = round.ledger.status
+    commit = _applied_commit(status) if kind is AlertKind.DRIFT else status.commit or Commit("")
     round.alerts.append(
         Alert(kind, round.app.name, round.target.repo, commit, message, datetime.now(UTC), changes, causes)
     )
+
+
+def _applied_commit(status: Status) -> Commit:
+    """Drift is measured against this one, whatever has been tried since."""
+    known = (each for each in (status.commit, *(attempt.commit for attempt in status.history)) if each)
+    revision = status.applied_revision or ""
+    return next((each for each in known if each.revision == revision), Commit(revision))
 
 
 def note_transitions(round: Round, result: SyncFinished | None, unready: Mapping[ObjectId, Verdict]) -> None:
@@ -32,7 +40,9 @@ def note_transitions(round: Round, result: SyncFinished | None, unready: Mapping
     under_way = rollout is not None and result is None
     failed_now = result is not None and result.outcome is Outcome.FAILED
     if failed_now or status.sync is SyncStatus.FAILED or (status.health is Health.DEGRADED and not under_way):
-        another_failure = failed_now and rollout and not rollout.is_retry and status.message != before.message
+        # A fetch that fails has no commit, and a lasting outage may be worded anew at each try.
+        new_commit = rollout and rollout.commit.revision and not rollout.is_retry
+        another_failure = failed_now and new_commit and status.message != before.message
         if not status.failing or another_failure:
             causes = status.causes or tuple(
                 (key, each.message) for key, each in (result.unready if result else unready).items()
