@@ -1,5 +1,6 @@
 """What is the matter with an app, and what to do about it."""
 
+import re
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -15,6 +16,19 @@ def has_daemon(view: AppView) -> bool:
 
 def is_failing(view: AppView) -> bool:
     return view.status.sync is SyncStatus.FAILED or view.status.health is Health.DEGRADED
+
+
+def is_held(view: AppView) -> bool:
+    return view.status.sync is SyncStatus.HELD
+
+
+def with_ages(message: str, now: datetime) -> str:
+    """A record holds the time at which a deletion began, as an age would have to be rewritten."""
+    return re.sub(
+        r"(?<=Being deleted )since (\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ)",
+        lambda found: f"for {span_between(datetime.fromisoformat(found[1]), now)}",
+        message,
+    )
 
 
 def causes(view: AppView) -> list[str]:

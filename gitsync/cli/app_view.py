@@ -1,16 +1,17 @@
 """One app in depth: its source, rollout, objects, held prune and drift."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 
-from gitsync.cli.advice import conditions, is_failing, next_step
+from gitsync.cli.advice import conditions, is_failing, is_held, next_step, with_ages
 from gitsync.cli.diff_view import change_lines, detail_lines
 from gitsync.cli.lines import BLANK, Line, Span, at_most, line, paragraph
 from gitsync.cli.words import DONE, counted, span_between, state, totals
 from gitsync.model.changes import Action
 from gitsync.model.commit import short
 from gitsync.model.durations import format_duration
-from gitsync.model.status import Health
+from gitsync.model.objects import ObjectId
+from gitsync.model.status import Health, Verdict
 from gitsync.state.overview import AppView
 from gitsync.state.record import Attempt, Drift
 
@@ -24,20 +25,22 @@ def app_lines(view: AppView, now: datetime) -> Iterator[Line]:
     status = view.status
     age = f" for {span_between(status.since, now)}" if status.since else ""
     yield line(Span(view.name, "bold"), ": ", state(status.sync), ", ", state(status.health), age)
-    yield from paragraph(status.message, "red" if is_failing(view) else "", indent=2)
+    # A hold's objects and its next step follow below.
+    message = f"prune held: {status.hold.reason}" if status.hold and is_held(view) else status.message
+    yield from paragraph(with_ages(message, now), "red" if is_failing(view) else "", indent=2)
     yield from (line(Span(text, "cyan"), indent=2) for text in conditions(view))
     if step := next_step(view, now):
         yield line(Span("Next: ", "bold"), step, indent=2)
     yield BLANK
     yield from (line(Span(f"{label:11}", "dim"), text) for label, text in _facts(view, now) if text)
 
-    objects = view.objects()
+    departing, held = view.departing(), set(view.record.held())
+    objects = {key: verdict for key, verdict in view.objects().items() if key not in departing}
     ready = sum(verdict.ready for verdict in objects.values())
-    held = set(view.record.held())
-    leaving = {key: reason for key, reason in view.departing().items() if key not in held}
+    leaving = {key: with_ages(reason, now) for key, reason in departing.items() if key not in held}
     pending = [each for change in status.pending if not change.held for each in change_lines(change)]
     yield from _section("Prune held for approval", [line(str(key), indent=2) for key in sorted(held)])
-    yield from _section(f"Objects: {ready} of {len(objects)} ready", _object_lines(view))
+    yield from _section(f"Objects: {ready} of {len(objects)} ready", _object_lines(objects, now))
     yield from _section(
         "Dropped from Git, still in the cluster",
         [line(str(key), f": {reason}" if reason else "", indent=2) for key, reason in leaving.items()],
@@ -81,8 +84,8 @@ def _rollout(attempt: Attempt, now: datetime) -> Iterator[tuple[str, str]]:
     yield "Steps", ", ".join(steps)
 
 
-def _object_lines(view: AppView) -> list[Line]:
-    objects = sorted(view.objects().items(), key=lambda item: _WORST_FIRST.index(item[1].health))
+def _object_lines(verdicts: Mapping[ObjectId, Verdict], now: datetime) -> list[Line]:
+    objects = sorted(verdicts.items(), key=lambda item: _WORST_FIRST.index(item[1].health))
     width = max((len(verdict.health) for _, verdict in objects), default=0) + 2
     unready = sum(not verdict.ready for _, verdict in objects)
     shown = objects[: unready + MAX_HEALTHY_OBJECTS]
@@ -90,7 +93,7 @@ def _object_lines(view: AppView) -> list[Line]:
         line(
             state(verdict.health),
             " " * (width - len(verdict.health)) + str(key),
-            Span(f": {verdict.message}" if verdict.message else "", "dim" if verdict.ready else ""),
+            Span(verdict.message and f": {with_ages(verdict.message, now)}", "dim" if verdict.ready else ""),
             indent=2,
         )
         for key, verdict in shown

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 from gitsync.cli.diff_rows import MARKS, detail_rows, plan_totals, sections, verb, warning
 from gitsync.cli.lines import cropped
@@ -13,7 +13,7 @@ from gitsync.model.redact import redact
 
 # Bitbucket's limit of 32,768 is the smallest among the hosts.
 MAX_BYTES = 32_000
-MAX_ROWS_PER_OBJECT = 40
+MAX_ROWS_PER_BLOCK = 40
 MAX_ROW_LENGTH = 200
 # Lets a pipeline find its earlier comment. Unlike an HTML comment, every host hides it.
 MARKER = "[//]: # (gitsync-preview)"
@@ -51,7 +51,7 @@ def as_markdown(previews: Sequence[Preview], errors: Mapping[str, str]) -> str:
             _headed("\n| App | Revision | Plan |\n|---|---|---|", map(_table_row, changed)), 0.2, "app"
         )
     comment.add(_headed("\n#### Look twice\n", _dangers(changed, len(previews) > 1)), 0.5, "warning")
-    comment.add(_details(changed), 1, "change")
+    comment.add(_details(changed), 1, "block")
     return "\n".join(comment.parts) + (f"\n\n{_SHORTENED}" if comment.shortened else "")
 
 
@@ -107,10 +107,16 @@ def _details(previews: Sequence[Preview]) -> Iterator[str]:
     for preview in previews:
         for title, changes in sections(preview).items():
             heading = f"\n#### {title}" + (f" ({_code(preview.app)})" if len(previews) > 1 else "")
-            blocks = (
-                _block("diff", _rows(change), MAX_ROW_LENGTH, MAX_ROWS_PER_OBJECT) for change in changes
-            )
+            blocks = (_block("diff", rows, MAX_ROW_LENGTH, MAX_ROWS_PER_BLOCK) for rows in _grouped(changes))
             yield from _headed(heading, blocks)
+
+
+def _grouped(changes: Sequence[Change]) -> Iterator[Iterator[str]]:
+    """The rows of each block: one for each change with details, then shared ones for the one-liners."""
+    yield from (_rows(change) for change in changes if change.fields or change.note)
+    bare = [change for change in changes if not (change.fields or change.note)]
+    for start in range(0, len(bare), MAX_ROWS_PER_BLOCK):
+        yield chain.from_iterable(map(_rows, bare[start : start + MAX_ROWS_PER_BLOCK]))
 
 
 def _rows(change: Change) -> Iterator[str]:

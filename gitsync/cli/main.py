@@ -1,5 +1,7 @@
 """The entry point: finds the command, and turns every failure into a short message and an exit code."""
 
+import atexit
+import gc
 import os
 import sys
 import traceback
@@ -41,12 +43,15 @@ COMMANDS = {
 
 
 def main() -> NoReturn:
+    # The collector finds little during imports and nothing of use at exit, yet costs a short command much.
+    gc.set_threshold(50_000, 20, 50)
+    atexit.register(gc.freeze)
     raise_on_signals()
     arguments = sys.argv[1:]
     called = arguments[0] if arguments else ""
     program = "kubectl gitsync" if Path(sys.argv[0]).stem == "kubectl-gitsync" else "gitsync"
     try:
-        command = typer.main.get_command(_application(called))
+        command = typer.main.get_command(application_for(called, program))
         sys.exit(command.main(arguments, program, "_GITSYNC_COMPLETE", standalone_mode=False))
     except typer.TyperException as error:
         _explain_call(error.format_message(), f"{program} {called}" if called in COMMANDS else program)
@@ -56,8 +61,9 @@ def main() -> NoReturn:
         sys.exit(2 if called == "diff" else code)  # To `diff`, 1 means differences.
 
 
-def _application(called: str) -> typer.Typer:
-    application = _group("Keeps Kubernetes clusters equal to Git. To see it work, run `gitsync demo`.")
+def application_for(called: str, program: str = "gitsync") -> typer.Typer:
+    description = "Keeps Kubernetes clusters equal to Git. To see it work, run `gitsync demo`."
+    application = _group(description, completion=program == "gitsync")  # A shell completes only one word.
     application.callback()(_options)
     for name in [called] if called in COMMANDS else COMMANDS:
         module, _, function = COMMANDS[name].partition(".")
@@ -67,13 +73,15 @@ def _application(called: str) -> typer.Typer:
             tools.command()(command)
             application.add_typer(tools, name=name)
         else:
-            application.command(name)(command)
+            # Left to itself, the list of commands cuts each summary short.
+            application.command(name, short_help=command.__doc__.partition("\n")[0])(command)
     return application
 
 
-def _group(description: str) -> typer.Typer:
+def _group(description: str, completion: bool = False) -> typer.Typer:
     return typer.Typer(
         help=description,
+        add_completion=completion,
         no_args_is_help=True,
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
@@ -98,7 +106,7 @@ def _explain_call(message: str, command: str) -> None:
     if message.startswith("Usage:"):
         say(message)
     else:
-        stop = "" if message.endswith((".", "?", ")")) else "."
+        stop = "" if message.endswith((".", "?")) else "."
         say_error(f"{message}{stop} See `{command} --help`.")
 
 

@@ -18,7 +18,8 @@ from gitsync.model.events import Event, Notice, ObjectWritten, SyncFinished, Syn
 from gitsync.model.status import Health
 
 FRAME_SECONDS = 0.1
-# CI systems end a job that stays silent.
+# Off a terminal, an ordinary rollout is mentioned only once it takes long. CI systems end a silent job.
+FIRST_REMINDER_SECONDS = 15
 REMINDER_SECONDS = 60
 # On a terminal, an app's further creations and updates are only counted. Deletions are always named.
 MAX_WRITES_NAMED = 20
@@ -55,7 +56,8 @@ class Progress:
             case Waiting(app, _, unready):
                 self._active[app] = event
                 for object_id, verdict in () if self._live else unready.items():
-                    if self._is_new(app, object_id, verdict.message):
+                    in_trouble = verdict.health is not Health.PROGRESSING
+                    if in_trouble and self._is_new(app, object_id, verdict.message):
                         self._add(app, f"waiting for {object_id}: {verdict.message}", indent=2)
             case SyncFinished(app):
                 self._active.pop(app, None)
@@ -79,6 +81,8 @@ class Progress:
     def remind(self, seconds: float) -> None:
         for app, event in self._active.items():
             self._add(app, f"{self._stage(event)} after {format_duration(int(seconds))}")
+            for each in _unready_lines(event) if isinstance(event, Waiting) else ():
+                self._add(app, *each.spans, indent=each.indent)
 
     def _stage(self, event: SyncStarted | Waiting) -> str:
         if isinstance(event, Waiting):
@@ -124,15 +128,15 @@ async def shown_progress() -> AsyncIterator[Progress]:
 
 
 async def _print(progress: Progress) -> None:
-    started = last_said = time.monotonic()
+    started, due = time.monotonic(), FIRST_REMINDER_SECONDS
     try:
         while True:
             await asyncio.sleep(FRAME_SECONDS)
-            if time.monotonic() - last_said > REMINDER_SECONDS:
-                progress.remind(time.monotonic() - started)
+            if (seconds := time.monotonic() - started) > due:
+                progress.remind(seconds)
+                due = seconds + REMINDER_SECONDS
             if lines := progress.take_lines():
                 say("\n".join(map(str, lines)))
-                last_said = time.monotonic()
     finally:
         if lines := progress.take_lines():
             say("\n".join(map(str, lines)))

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from gitsync.cli.advice import causes, conditions, has_daemon, is_failing, next_step
+from gitsync.cli.advice import causes, conditions, has_daemon, is_failing, is_held, next_step, with_ages
 from gitsync.cli.app_view import app_lines
 from gitsync.cli.lines import BLANK, Line, Span, at_most, line, table
 from gitsync.cli.records import Records
 from gitsync.cli.words import counted, span_between, state
 from gitsync.model.commit import short
 from gitsync.model.objects import Json
-from gitsync.model.status import SyncStatus
 from gitsync.state.overview import AppView, DaemonState
 
 MAX_CAUSES = 3
@@ -63,7 +62,7 @@ class Report:
         for view, row in zip(views, rows, strict=True):
             yield row
             style = "red" if is_failing(view) else ""
-            found = [] if view.ok else [line(Span(text, style), indent=2) for text in causes(view)]
+            found = [line(Span(with_ages(text, self.now), style), indent=2) for text in causes(view)]
             yield from at_most(MAX_CAUSES, found, indent=2)
             yield from (line(Span(text, "cyan"), indent=2) for text in conditions(view))
             if step := next_step(view, self.now):
@@ -86,5 +85,5 @@ class Report:
 
 
 def _urgency(view: AppView) -> tuple[bool, ...]:
-    remarkable = view.status.left_behind or view.pinned_to is not None
-    return not is_failing(view), view.status.sync is not SyncStatus.HELD, view.ok, not remarkable
+    remarkable = view.status.left_behind or view.pinned_to or view.status.message
+    return not is_failing(view), not is_held(view), view.ok, not remarkable

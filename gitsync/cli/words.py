@@ -51,5 +51,5 @@ def totals(counts: Mapping[Action, int], verbs: Mapping[Action, str], unchanged:
 
 
 def span_between(start: datetime, end: datetime) -> str:
-    """In whole seconds at the finest."""
-    return format_duration(int((end - start).total_seconds()))
+    """In whole seconds at the finest. Clocks that disagree give 0s."""
+    return format_duration(max(int((end - start).total_seconds()), 0))
