@@ -1,6 +1,6 @@
 """Times `gitsync ui` in Chromium with 1,000 apps and an app of 10,000 objects.
 
-python -m tests.dashboard.benchmark
+python -m benchmarks.dashboard
 """
 
 import asyncio
