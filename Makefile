@@ -3,9 +3,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: venv demo test lint
+.PHONY: venv demo test lint bench faults image ship
 
+# Compiled here, since under PYTHONDONTWRITEBYTECODE every start would do it again.
 venv: $(INSTALLED)
+	@$(BIN)/python -m compileall -q gitsync
 
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit("gitsync needs Python 3.11 or later. Name one: make PYTHON=python3.12" if sys.version_info < (3, 11) else 0)'
@@ -27,3 +29,24 @@ lint: venv
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: venv
+	$(BIN)/python -m benchmarks $(ARGS)
+
+faults: venv
+	$(BIN)/python -m pytest tests/faults/long_run.py -s
+
+image: venv
+	GITSYNC=$(BIN)/gitsync scripts/image.sh $(ARGS)
+
+# Builds dist/, then installs the wheel and the last commit, each alone, and runs the demo outside the checkout.
+ship: venv
+	rm -rf dist
+	$(BIN)/python -m build --quiet
+	set -e; away=$$(mktemp -d); trap 'rm -rf "$$away"' EXIT; cd "$$away"; \
+	for source in "$(CURDIR)"/dist/*.whl "git+file://$(CURDIR)"; do \
+		echo "Installing $$source"; \
+		"$(CURDIR)/$(BIN)/python" -m venv --clear venv; \
+		venv/bin/pip install --quiet --disable-pip-version-check "$$source"; \
+		venv/bin/gitsync demo --once; \
+	done
