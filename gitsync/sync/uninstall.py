@@ -28,12 +28,13 @@ class Removal:
     record: Record
     delete: list[ObjectId]
     keep: dict[ObjectId, str]
+    keep_objects: bool = False
 
 
 async def plan_removal(engine: Engine, app_name: str, keep_objects: bool) -> Removal:
     record = await _released(engine, app_name)
     if keep_objects:
-        return Removal(record, [], {})
+        return Removal(record, [], {}, keep_objects=True)
     if record.damaged:
         raise StateError(
             f"the inventory of {app_name} cannot be read whole. Sync it once, or add --keep-objects"
@@ -47,7 +48,7 @@ async def plan_removal(engine: Engine, app_name: str, keep_objects: bool) -> Rem
 async def uninstall(engine: Engine, removal: Removal, timeout: float) -> dict[ObjectId, str]:
     """Deletes no more than was listed. Returns what is still there, and why; then the record stays."""
     record = await _released(engine, removal.record.name)
-    if removal.delete:
+    if not removal.keep_objects:
         round = await _round(engine, record)
         try:
             remaining = await _delete(round, set(removal.delete), time.monotonic() + timeout)
@@ -69,16 +70,17 @@ async def _delete(round: Round, listed: set[ObjectId], deadline: float) -> dict[
     )
     while True:
         rings = round.bell.rings
-        pruner = Pruner(
-            round, {key: live for key, live in (await _judged(round)).live.items() if key in listed}
-        )
+        departures = await _judged(round)
+        if unlisted := sorted(departures.live.keys() - listed):
+            return dict.fromkeys(unlisted, "it was not in the list that you confirmed")
+        pruner = Pruner(round, departures.live, uninstalling=True)
         await round.claim()
         try:
             await pruner.run(app_is_ready=True)
         except ManifestError as error:
             return {each.object: each.cause for each in error.problems if each.object}
         if not pruner.cleared or time.monotonic() >= deadline:
-            return {key: ledger.verdicts[key].message for key in pruner.cleared}
+            return {key: ledger.verdicts[key].message for key in (*pruner.cleared, *departures.unknown)}
         await round.bell.wait(rings, RECHECK_SECONDS)
 
 
@@ -107,7 +109,7 @@ async def _round(engine: Engine, record: Record) -> Round:
     if destination.target.cluster != target.cluster:
         raise GitsyncError(f"{record.name} runs on {target.cluster}, which its kubeconfig no longer leads to")
     await destination.cluster.discovery.refresh(max_age=60)
-    return Round(engine, app, destination, Ledger(engine, record), SyncOptions(approve_prune=True))
+    return Round(engine, app, destination, Ledger(engine, record), SyncOptions())
 
 
 async def _judged(round: Round) -> Departures:

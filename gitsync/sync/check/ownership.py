@@ -4,21 +4,14 @@ from gitsync.cluster import managed_fields
 from gitsync.cluster.live import LiveObject
 from gitsync.model import marks
 from gitsync.model.errors import ManifestError
-from gitsync.model.objects import Json, annotations, dig, labels
+from gitsync.model.objects import Json, dig
 from gitsync.sync.plan.candidates import Candidate
 from gitsync.sync.prepare import trust
+from gitsync.sync.prune.claims import other_tool
 from gitsync.sync.prune.peers import Peers
 from gitsync.sync.round import Round
 
 _ADOPT = "Stop that from managing it, then sync with --adopt or set adopt: true"
-_CLAIMS = {
-    "kustomize.toolkit.fluxcd.io/name": "Flux Kustomization",
-    "helm.toolkit.fluxcd.io/name": "Flux HelmRelease",
-    "argocd.argoproj.io/tracking-id": "Argo CD application",
-    "argocd.argoproj.io/instance": "Argo CD application",
-    "meta.helm.sh/release-name": "Helm release",
-    "kapp.k14s.io/app": "kapp app",
-}
 
 
 async def verify_ownership(
@@ -40,28 +33,18 @@ async def verify_ownership(
         # Two installations that both adopt would otherwise take it back and forth.
         if had_it or not round.app.adopt:
             raise ManifestError([desired.problem(f"belongs to {owner}", _ADOPT)])
-    elif not had_it and not round.app.adopt and (tool := _other_tool(body, live)):
+    elif not had_it and not round.app.adopt and (tool := other_tool(body)):
         raise ManifestError([desired.problem(f"belongs to {tool}", _ADOPT)])
 
 
 def conflict(round: Round, candidate: Candidate, other_app: str) -> ManifestError:
     round.contested.append(candidate.desired.id)
     cause = f"is declared by both app {round.app.name} and app {other_app}, which has it"
-    return ManifestError([candidate.desired.problem(cause, "Remove it from one of the two")])
+    fix = f"Remove it from one of the two. If {other_app} has dropped it, sync that app first"
+    return ManifestError([candidate.desired.problem(cause, fix)])
 
 
 def _is_marked_by_a_sync(body: Json) -> bool:
     """False for marks that a controller has copied or a person has edited."""
     ours = dig(managed_fields.our_fields(body), "f:metadata", "f:labels") or {}
     return f"f:{marks.APP}" in ours and f"f:{marks.STATE_NAMESPACE}" in ours
-
-
-def _other_tool(body: Json, live: LiveObject) -> str | None:
-    found = labels(body) | annotations(body)
-    for key, tool in _CLAIMS.items():
-        if key in found:
-            return f"{tool} {found[key].partition(':')[0]}"
-    # Argo CD's older way of tracking uses a label that charts set too.
-    if "app.kubernetes.io/instance" in found and any(each.startswith("argocd-") for each in live.managers):
-        return f"Argo CD application {found['app.kubernetes.io/instance']}"
-    return None

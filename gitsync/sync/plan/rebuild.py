@@ -5,10 +5,11 @@ from collections.abc import Collection
 from gitsync.cluster.discovery import Resource
 from gitsync.cluster.errors import ApiError
 from gitsync.cluster.live import LiveObject
+from gitsync.health.assess import needs_hints
 from gitsync.model import marks
 from gitsync.model.objects import Json, ObjectId
 from gitsync.state.inventory import Entry
-from gitsync.sync.annotations import hook_of
+from gitsync.sync.annotations import hook_of, opt_out
 from gitsync.sync.concurrently import for_each
 from gitsync.sync.desired import Desired
 from gitsync.sync.prepare import trust
@@ -17,7 +18,8 @@ from gitsync.sync.round import Round
 
 async def rebuild_if_lost(round: Round, objects: Collection[Desired]) -> None:
     ledger = round.ledger
-    if not ledger.damaged and (ledger.inventory or not _any_is_marked(round, objects)):
+    has_synced = ledger.inventory or ledger.status.applied_revision
+    if not ledger.damaged and (has_synced or not _any_is_marked(round)):
         return
     namespaces = {round.target.namespace, *(each.id.namespace for each in objects)} - {""}
 
@@ -39,9 +41,10 @@ async def rebuild_if_lost(round: Round, objects: Collection[Desired]) -> None:
     await round.open_live()
 
 
-def _any_is_marked(round: Round, objects: Collection[Desired]) -> bool:
-    found = (round.live.get(each.resource, each.id) for each in objects)
-    return any(live and live.applied_by_us and round.is_marked(live) for live in found)
+def _any_is_marked(round: Round) -> bool:
+    """What an uninstall has kept is no sign of a loss."""
+    ours = filter(round.is_marked, round.live.all())
+    return any(live.applied_by_us and not opt_out(live.body(), uninstalling=True) for live in ours)
 
 
 async def _marked(round: Round, resource: Resource, namespace: str) -> list[Json] | None:
@@ -50,6 +53,8 @@ async def _marked(round: Round, resource: Resource, namespace: str) -> list[Json
     try:
         return await round.api.items(resource.path(namespace), {"labelSelector": selector})
     except ApiError as error:
-        if error.transient:
+        if error.transient and not needs_hints(resource.group, resource.kind):
             raise
+        if error.transient:  # Someone else's broken operator must not keep every app from recovering.
+            round.notice(f"{resource.kind} objects cannot be listed; any that Git has dropped stay: {error}")
         return None

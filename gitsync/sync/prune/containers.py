@@ -1,6 +1,6 @@
 """Namespaces and CRDs: deleting one deletes everything in it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from gitsync.cluster.discovery import Resource
 from gitsync.cluster.errors import ApiError
@@ -23,15 +23,18 @@ def needed_by_an_app(round: Round, key: ObjectId, body: Json, wanted: Mapping[Ob
             return "gitsync keeps its state there"
         if key.name == round.target.namespace and round.app.create_namespace:
             return "createNamespace keeps it"
-        inside = (each for each in wanted if each.namespace == key.name)
-    else:
-        inside = (each for each in wanted if each.type == _defined_kind(body))
-    found = next(inside, None)
+    found = first_inside(key, body, wanted)
     return f"app {wanted[found]} still wants {found}" if found else None
 
 
+def first_inside(key: ObjectId, body: Json, among: Iterable[ObjectId]) -> ObjectId | None:
+    if key.type == kinds.NAMESPACE:
+        return next((each for each in among if each.namespace == key.name), None)
+    return next((each for each in among if each.type == _defined_kind(body)), None)
+
+
 async def needed_by_its_contents(
-    round: Round, key: ObjectId, body: Json, going: Collection[ObjectId]
+    round: Round, key: ObjectId, body: Json, going: Collection[ObjectId], uninstalling: bool
 ) -> str | None:
     """Why the container must stay, by what is in it now. Costs a request for each kind."""
     discovery, reasons = round.cluster.discovery, []
@@ -49,7 +52,9 @@ async def needed_by_its_contents(
             return
         for item in listing.get("items") or ():
             inner = ObjectId.of(item | {"apiVersion": resource.api_version, "kind": resource.kind})
-            if (mark := opt_out(item)) and not dig(item, "metadata", "ownerReferences"):
+            if (mark := opt_out(item, uninstalling=uninstalling)) and not dig(
+                item, "metadata", "ownerReferences"
+            ):
                 reasons.append(f"{inner} is kept by {mark}")
             elif marks.RECORD in labels(item):
                 reasons.append("a gitsync keeps its state there")

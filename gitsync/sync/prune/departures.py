@@ -3,22 +3,24 @@
 This changes only the ledger's draft. `delete.py` acts on it.
 """
 
-from collections.abc import Collection
 from typing import Literal
 
 from gitsync.cluster.discovery import API_SERVICES, CRDS
 from gitsync.cluster.errors import ApiError
 from gitsync.cluster.live import LiveObject
+from gitsync.health.assess import needs_hints
 from gitsync.model.changes import Action, Change
 from gitsync.model.objects import ObjectId
 from gitsync.model.status import Health, Verdict
 from gitsync.state.inventory import Departure, Entry
+from gitsync.sync import kinds
 from gitsync.sync.annotations import has_argo_option, opt_out
 from gitsync.sync.concurrently import for_each
 from gitsync.sync.desired import DesiredApp
 from gitsync.sync.prepare import trust
 from gitsync.sync.prune import containers
-from gitsync.sync.prune.holds import Proposal, hold_for
+from gitsync.sync.prune.claims import controller_of, other_tool
+from gitsync.sync.prune.holds import Proposal, destroys_data, hold_for
 from gitsync.sync.prune.peers import Peers
 from gitsync.sync.round import Round
 
@@ -31,19 +33,23 @@ class Departures:
         self._ledger, self._uninstalling = round.ledger, uninstalling
         self.live: dict[ObjectId, LiveObject] = {}  # those that are held or cleared
         self.released: dict[ObjectId, str] = {}
+        self.unknown: list[ObjectId] = []  # neither pruned nor forgotten
         self.is_news = False
 
     async def judge(self, desired: DesiredApp, approved_hold: str = "") -> None:
-        inventory, held = self._ledger.inventory, self._ledger.stored.held()
+        inventory = self._ledger.inventory
         dropped = [key for key in inventory if not desired.declares(key)]
-        size = sum(1 for each in inventory.values() if not each.hook and not each.departure) + len(held)
+        earlier = {key for key, entry in inventory.items() if entry.departure}
+        size = sum(1 for key, entry in inventory.items() if not entry.hook and key not in earlier)
         for key, entry in inventory.items():
             if entry.departure and desired.declares(key):
                 inventory[key] = entry._replace(departure=None)
         await for_each(dropped, self._look_at)
+        self._spare_what_a_controller_has()
         if self.live:
             await self._spare_what_is_wanted(desired)
-        await self._guard(desired, size, held, approved_hold)
+        size += sum(key in earlier for key in self._proposed())
+        await self._guard(desired, size, approved_hold)
 
     def cleared(self) -> dict[ObjectId, LiveObject]:
         """What may be deleted. Nothing may while a hold stands: the commit as a whole is in doubt."""
@@ -81,7 +87,14 @@ class Departures:
             elif cause := trust.out_of_bounds(round.app, round.target.namespace, key):
                 self._release(key, f"it {cause}")
             else:
-                self._sort(key, entry, round.live.get(resource, key) or await round.live.fetch(resource, key))
+                live = round.live.get(resource, key) or await round.live.fetch(resource, key)
+                if live is None and needs_hints(*key.type):
+                    # A version that is no longer served answers "not found" too.
+                    await round.cluster.discovery.refresh(max_age=1)
+                    if round.resource_of(key, entry) != resource:
+                        await self._look_at(key)
+                        return
+                self._sort(key, entry, live)
         except ApiError as error:
             if error.transient:
                 raise
@@ -93,8 +106,10 @@ class Departures:
             self._forget(key)
         elif not round.owns(entry, live):
             self._release(key, "it is no longer the object that gitsync applied")
-        elif mark := opt_out(live.body(), uninstalling=self._uninstalling):
+        elif mark := opt_out(body := live.body(), uninstalling=self._uninstalling):
             self._release(key, f"it has {mark}")
+        elif tool := other_tool(body):
+            self._release(key, f"it now belongs to {tool}")
         elif round.app.prune == "never":
             self._keep(key, "Git has dropped it, and pruning is off")
         else:
@@ -114,70 +129,90 @@ class Departures:
         service = await api.find(API_SERVICES.path(name=f"{entry.version}.{key.group}"))
         return service is None or not service["spec"].get("service")
 
+    def _spare_what_a_controller_has(self) -> None:
+        """Such as a Secret that Git replaces with a SealedSecret or an ExternalSecret of the same name."""
+        going = {live.uid for live in self.live.values()}
+        for key in [key for key in self.live if key.type in (kinds.SECRET, kinds.CONFIG_MAP)]:
+            if (owner := controller_of(self.live[key].body())) and owner["uid"] not in going:
+                self._release(key, f"it now belongs to {owner['kind']} {owner['name']}")
+
     async def _spare_what_is_wanted(self, desired: DesiredApp) -> None:
-        others = (await self._peers.wants()).by_object
-        for key in [key for key, live in self.live.items() if key in others and not live.terminating]:
+        round, others = self._round, (await self._peers.wants()).by_object
+        present = [key for key, live in self.live.items() if not live.terminating]
+        for key in filter(others.__contains__, present):
             self._keep(key, f"waits for app {others[key]} to take it over")
-        for key in [key for key in self.live if key.type in containers.CONTAINERS]:
-            if self.live[key].terminating:
-                continue
-            wanted = others | dict.fromkeys(desired.objects, self._round.app.name)
+        wanted = others | dict.fromkeys(desired.objects, round.app.name)
+        for key in [key for key in present if key in self.live and key.type in containers.CONTAINERS]:
             body = self.live[key].body()
-            reason = containers.needed_by_an_app(self._round, key, body, wanted)
-            if not reason and not self._ledger.inventory[key].departure:
-                reason = await containers.needed_by_its_contents(self._round, key, body, self.live)
+            reason = containers.needed_by_an_app(round, key, body, wanted)
+            # The costly look is repeated just before the deletion, not in every round between.
+            if not reason and (self._uninstalling or not self._ledger.inventory[key].departure):
+                reason = await containers.needed_by_its_contents(
+                    round, key, body, self.live, self._uninstalling
+                )
             if reason:
                 self._release(key, reason)
+            elif inner := containers.first_inside(key, body, [*self.unknown, *desired.unavailable]):
+                self._keep(key, f"stays while {inner} cannot be read", Health.UNKNOWN)
 
-    async def _guard(
-        self, desired: DesiredApp, size: int, held: Collection[ObjectId], approved_hold: str
-    ) -> None:
-        round, inventory, standing = self._round, self._ledger.inventory, self._ledger.status.hold
-        states = {key: each.state if (each := inventory[key].departure) else None for key in self.live}
-        proposed = [key for key, state in states.items() if state != "cleared" and not inventory[key].hook]
+    def _proposed(self) -> list[ObjectId]:
+        """Those that have yet to pass the guards. A hook's remains need not, unless they hold data."""
+        entries = ((key, self._ledger.inventory[key]) for key in self.live)
+        return [
+            key
+            for key, entry in entries
+            if not (entry.departure and entry.departure.state == "cleared")
+            and (not entry.hook or destroys_data(key, self.live[key]))
+        ]
+
+    async def _guard(self, desired: DesiredApp, size: int, approved_hold: str) -> None:
+        round, ledger = self._round, self._ledger
+        standing, held, proposed = ledger.status.hold, ledger.stored.held(), self._proposed()
+        # An approval covers what was shown. What has gone by itself since does not void it.
+        asked = round.options.approve_prune or (standing is not None and approved_hold == standing.id)
+        approved = self._uninstalling or (asked and (standing is None or set(proposed) <= set(held)))
         hold = None
-        if proposed and not round.options.approve_prune:
+        if proposed and not approved:
             proposal = Proposal(
                 proposed,
                 size,
                 empties_app=not desired.unavailable and all(each.hook for each in desired.objects.values()),
                 guarded=round.app.prune == "guarded",
                 rebuilt=round.rebuilt,
+                destroys_data=[key for key in proposed if destroys_data(key, self.live[key])],
                 asks_to_confirm=[
                     key for key in proposed if has_argo_option(self.live[key].body(), "Prune=confirm")
                 ],
-                blockers=await self._blockers(),
+                blockers=await self._peers.blockers(
+                    standing.blockers if standing else (), ledger.stored.status.applied_revision
+                ),
             )
             hold = hold_for(proposal, standing, held, reverted=any(map(desired.declares, held)))
-        # What has gone by itself since an approval does not void it.
-        if standing and approved_hold == standing.id and set(proposed) <= set(held):
-            hold = None
-        self._ledger.status = self._ledger.status.but(hold=hold)
-        for key, state in states.items():
-            self.is_news |= state is None
-            self._mark(key, "held" if hold and state != "cleared" and not inventory[key].hook else "cleared")
-            self._ledger.verdicts.pop(key, None)
-
-    async def _blockers(self) -> list[str]:
-        status = self._ledger.stored.status
-        known = status.hold.blockers if status.hold else ()
-        return sorted(
-            [
-                app.name
-                for app in (await self._peers.wants()).unrendered
-                if app.name in known or await self._peers.changed_since(app, status.applied_revision)
-            ]
-        )
+        if hold and asked:
+            round.notice(
+                "the approval does not count: more would be deleted than was held. Check the new list"
+            )
+        ledger.status = ledger.status.but(hold=hold)
+        waiting = set(proposed) if hold else set()
+        for key in self.live:
+            self.is_news |= ledger.inventory[key].departure is None
+            self._mark(key, "held" if key in waiting else "cleared")
+            ledger.verdicts.pop(key, None)
 
     def _mark(self, key: ObjectId, state: Literal["held", "cleared", "kept"]) -> None:
+        """Objects that are cleared together share a revision, and so go in order."""
         entry = self._ledger.inventory[key]
         departure = entry.departure or Departure(self._revision, state, late=False)
-        self._ledger.inventory[key] = entry._replace(departure=departure._replace(state=state))
+        if self._uninstalling or departure.state != state:
+            departure = Departure(self._revision, state, departure.late)
+        self._ledger.inventory[key] = entry._replace(departure=departure)
 
     def _keep(self, key: ObjectId, reason: str, health: Health = Health.HEALTHY) -> None:
         """It stays in the inventory, and meets the guards afresh when the reason ends."""
         self.live.pop(key, None)
         self._mark(key, "kept")
+        if health is Health.UNKNOWN:
+            self.unknown.append(key)
         self._ledger.verdicts[key] = Verdict(health, reason)
 
     def _release(self, key: ObjectId, reason: str) -> None:

@@ -4,7 +4,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from gitsync.model.objects import ObjectId
+from gitsync.cluster.live import LiveObject
+from gitsync.model.objects import ObjectId, dig
 from gitsync.state.record import Hold
 from gitsync.sync import kinds
 from gitsync.sync.digests import digest
@@ -22,8 +23,16 @@ class Proposal:
     empties_app: bool = False
     guarded: bool = True
     rebuilt: bool = False
+    destroys_data: Collection[ObjectId] = ()
     asks_to_confirm: Collection[ObjectId] = ()
     blockers: Sequence[str] = ()
+
+
+def destroys_data(key: ObjectId, live: LiveObject) -> bool:
+    if key.type == kinds.STATEFUL_SET:
+        policy = dig(live.body(), "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
+        return bool(policy == "Delete")
+    return key.type in kinds.PRECIOUS
 
 
 def hold_for(
@@ -34,7 +43,8 @@ def hold_for(
         return None
     still_stands = standing and standing.sticky and not set(held).isdisjoint(proposal.objects)
     reason, sticky = _reason(proposal)
-    if standing and still_stands and (standing.reason == REBUILT or not (sticky or reverted)):
+    undiluted = proposal.guarded and not (sticky or reverted)
+    if standing and still_stands and (standing.reason == REBUILT or undiluted):
         reason, sticky = standing.reason, True
     if not reason:
         return None
@@ -54,9 +64,8 @@ def _reason(proposal: Proposal) -> tuple[str, bool]:
         return "this commit empties the app", True
     if proposal.guarded and count > MAX_UNGUARDED and 2 * count > proposal.app_size:
         return f"this commit drops {count} of the app's {max(count, proposal.app_size)} objects", True
-    precious = sorted(key for key in proposal.objects if key.type in kinds.PRECIOUS)
-    if proposal.guarded and precious:
-        return f"deleting {precious[0]} destroys data that Git cannot bring back", False
+    if proposal.guarded and proposal.destroys_data:
+        return f"deleting {min(proposal.destroys_data)} destroys data that Git cannot bring back", False
     if proposal.asks_to_confirm:
         return f"{min(proposal.asks_to_confirm)} asks for confirmation (Prune=confirm)", False
     if proposal.blockers:

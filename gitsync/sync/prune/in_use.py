@@ -6,42 +6,51 @@ from tenacity import AsyncRetrying, retry_if_result, stop_after_delay, wait_expo
 
 from gitsync.cluster.discovery import PODS
 from gitsync.cluster.errors import ApiError
-from gitsync.model.objects import ObjectId
+from gitsync.model.objects import Json, ObjectId
 from gitsync.sync import kinds
 from gitsync.sync.plan.pod_references import everything_used
 from gitsync.sync.round import Round
 
 GARBAGE_COLLECTION_SECONDS = 5
+_KEPT_OF_A_NAME = 58
 _RUNNING = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
 
 
 async def pods_using(
-    round: Round, keys: Collection[ObjectId], app_is_ready: bool, patient: bool
+    round: Round, keys: Collection[ObjectId], app_is_ready: bool, stopped: Collection[ObjectId]
 ) -> dict[ObjectId, str]:
-    """A pod for each object in use. `patient` gives the pods of a workload just deleted time to stop."""
+    """A pod for each object in use. The pods of the workloads just `stopped` get a moment to go."""
     usable = {key for key in keys if key.type in kinds.USED_BY_PODS}
-    users: dict[ObjectId, str] = await AsyncRetrying(
-        retry=retry_if_result(bool),
+    users: dict[ObjectId, Json | None] = await AsyncRetrying(
+        retry=retry_if_result(lambda found: any(pod and _is_of(pod, stopped) for pod in found.values())),
         wait=wait_exponential(multiplier=0.1, max=1),
-        stop=stop_after_delay(GARBAGE_COLLECTION_SECONDS if patient else 0),
+        stop=stop_after_delay(GARBAGE_COLLECTION_SECONDS),
         retry_error_callback=lambda state: state.outcome and state.outcome.result(),
     )(_users, round, usable, app_is_ready)
-    return users
+    return {key: f"pod {pod['metadata']['name']}" if pod else "an old pod" for key, pod in users.items()}
 
 
-async def _users(round: Round, keys: set[ObjectId], app_is_ready: bool) -> dict[ObjectId, str]:
-    users: dict[ObjectId, str] = {}
+async def _users(round: Round, keys: set[ObjectId], app_is_ready: bool) -> dict[ObjectId, Json | None]:
+    """Where pods may not be listed, anything may be in use until the app is ready."""
+    users: dict[ObjectId, Json | None] = {}
     for namespace in {key.namespace for key in keys}:
         try:
             pods = await round.api.items(PODS.path(namespace), _RUNNING)
         except ApiError as error:
             if error.code != 403:
                 raise
-            users |= {key: "an old pod" for key in keys if key.namespace == namespace and not app_is_ready}
+            users |= {key: None for key in keys if key.namespace == namespace and not app_is_ready}
             continue
         for pod in pods:
             if "deletionTimestamp" not in pod["metadata"]:
-                users |= dict.fromkeys(
-                    keys & everything_used(pod["spec"], namespace), f"pod {pod['metadata']['name']}"
-                )
+                users |= dict.fromkeys(keys & everything_used(pod["spec"], namespace), pod)
     return users
+
+
+def _is_of(pod: Json, workloads: Collection[ObjectId]) -> bool:
+    """A pod is named after what made it; a long name is cut short."""
+    name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
+    return any(
+        each.namespace == namespace and name.startswith(f"{each.name}-"[:_KEPT_OF_A_NAME])
+        for each in workloads
+    )

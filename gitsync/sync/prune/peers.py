@@ -1,23 +1,39 @@
 """The other apps of this installation: what they want, and what they have let go."""
 
+import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from gitsync.config.app import App
 from gitsync.model.errors import GitsyncError
 from gitsync.model.objects import ObjectId
 from gitsync.source.sources import source_key
+from gitsync.source.tree import Snapshot
 from gitsync.state.record import Record
 from gitsync.state.requests import read_requests
 from gitsync.sync.concurrently import for_each
+from gitsync.sync.engine import source_of
 from gitsync.sync.prepare.revision import render_app
 from gitsync.sync.record.left_behind import has_left
 from gitsync.sync.round import Round
+
+_COMMIT = re.compile(r"[0-9a-f]{7,64}")
+
+
+@dataclass(frozen=True)
+class Peer:
+    """An app that shares our repository and our cluster, so that one commit can move objects to it."""
+
+    app: App
+    snapshot: Snapshot
+    declared: set[ObjectId] | None  # None if it does not render
 
 
 @dataclass
 class Wants:
     by_object: dict[ObjectId, str] = field(default_factory=dict)  # to the app's name
-    unrendered: list[App] = field(default_factory=list)
+    unrendered: list[Peer] = field(default_factory=list)
 
 
 class Peers:
@@ -27,24 +43,24 @@ class Peers:
         self._round, self._engine = round, round.engine
         self._snapshot = round.engine.loader.latest(round.app)
         self._records: dict[str, Record] = {}
-        self._declared: dict[str, set[ObjectId] | None] = {}
+        self._peers: dict[str, Peer | None] = {}
         self._wants: Wants | None = None
 
     async def lets_go(self, name: str, key: ObjectId, we_had_it: bool) -> bool:
         """Whether the app whose mark is on the object no longer wants it."""
-        record = self._records.get(name) or self._records.setdefault(
-            name, await self._engine.store.read(name)
-        )
+        if name not in self._records:
+            self._records[name] = await self._engine.store.read(name)
+        record = self._records[name]
         if has_left(self._engine, record) or self._is_renamed(record):
             return True
         entry = record.inventory.get(key)
         if record.stored and not record.damaged and (entry is None or entry.departure):
             return True
-        # If it took the object from us, it may know a newer commit than we do.
-        app = self._app_for(name, record)
-        if app and not (we_had_it and entry) and not await self._is_pinned(record):
-            declared = await self._declarations(app)
-            return declared is not None and key not in declared
+        took_it_from_us = we_had_it and entry is not None
+        if not (took_it_from_us and self._may_be_ahead(record)) and await self._is_foreseeable(record):
+            peer = await self._peer(record)
+            if peer:
+                return peer.declared is not None and key not in peer.declared
         return record.stored is None
 
     async def wants(self) -> Wants:
@@ -52,80 +68,128 @@ class Peers:
             wants = Wants()
             records = {each.name: each for each in await self._engine.store.read_all()}
             names = (records.keys() | self._configured().keys()) - {self._round.app.name}
-
-            async def ask(name: str) -> None:
-                await self._ask(records.get(name) or Record(name), wants)
-
-            await for_each(sorted(names), ask)
+            await for_each(sorted(names), lambda name: self._ask(records.get(name) or Record(name), wants))
             self._wants = wants
         return self._wants
+
+    async def blockers(self, known: Collection[str], revision: str | None) -> list[str]:
+        """Apps that do not render, and are `known` blockers or have changed since that revision."""
+        peers = (await self.wants()).unrendered
+        return sorted(
+            [each.app.name for each in peers if each.app.name in known or await self._changed(each, revision)]
+        )
 
     async def _ask(self, record: Record, wants: Wants) -> None:
         if has_left(self._engine, record):
             return
         if record.status.target.cluster == self._round.target.cluster:
             wants.by_object.update(dict.fromkeys(record.status.contested, record.name))
-        if (app := self._app_for(record.name, record)) is None:
+        if (peer := await self._peer(record)) is None:
             return
-        if (declared := await self._declarations(app)) is not None:
-            wants.by_object.update(dict.fromkeys(declared, app.name))
-        elif app.name in self._configured() or not self._speaks_for_itself(record):
-            wants.unrendered.append(app)
+        if peer.declared is not None:
+            wants.by_object.update(dict.fromkeys(peer.declared, record.name))
+        elif self._is_in_doubt(peer, record):
+            wants.unrendered.append(peer)
 
-    def _speaks_for_itself(self, record: Record) -> bool:
-        """An app from another configuration may need settings that we lack."""
+    def _is_in_doubt(self, peer: Peer, record: Record) -> bool:
         assert self._snapshot
-        status = record.status
-        has_rendered = bool(status.render) and status.commit == self._snapshot.commit
-        return has_rendered or self._snapshot.tree.entry(status.target.path.removeprefix(".")) is None
+        status, snapshot = record.status, peer.snapshot
+        if snapshot.commit != self._snapshot.commit and not _is_directory(self._round.target.source):
+            return False
+        if record.name in self._configured():
+            return True
+        # It may only need settings that we lack, or be gone.
+        has_rendered = bool(status.render) and status.commit == snapshot.commit
+        return not has_rendered and snapshot.tree.entry(status.target.path.removeprefix(".")) is not None
 
-    async def changed_since(self, app: App, revision: str | None) -> bool:
+    async def _changed(self, peer: Peer, revision: str | None) -> bool:
         """Whether anything that its failing render read differs from that commit."""
+        loader = self._engine.loader
         try:
-            earlier = await self._engine.loader.sources.at(self._round.app, revision) if revision else None
+            earlier = await loader.sources.at(self._round.app, revision) if revision else None
         except GitsyncError:
             return True
-        return earlier is None or not self._engine.loader.renderer.is_unchanged_in(app, earlier.tree)
+        return earlier is None or not loader.renderer.is_unchanged_in(peer.app, earlier.tree)
 
     def _configured(self) -> dict[str, App]:
         return self._engine.loader.known_apps(self._engine.settings.apps)
-
-    def _app_for(self, name: str, record: Record) -> App | None:
-        """The app, if it comes from our repository and ref and goes to our cluster."""
-        mine, ours, theirs = self._round.app, self._round.target, record.status.target
-        if self._snapshot is None or mine.repo == "-":
-            return None
-        if app := self._configured().get(name):
-            return app if (source_key(app), app.cluster) == (source_key(mine), mine.cluster) else None
-        if (theirs.source, theirs.ref, theirs.cluster) != (ours.source, ours.ref, ours.cluster):
-            return None
-        return App(
-            name=name, repo=mine.repo, path=theirs.path, namespace=theirs.namespace, cluster=mine.cluster
-        )
 
     def _is_renamed(self, record: Record) -> bool:
         same = record.status.target.but(ref=None, repo="") == self._round.target.but(ref=None, repo="")
         return same and not record.status.daemon and record.name not in self._configured()
 
-    async def _is_pinned(self, record: Record) -> bool:
-        return bool(record.status.pin or (await read_requests(self._engine.store.shelf, record.name)).pin)
+    def _may_be_ahead(self, record: Record) -> bool:
+        """Whether it may know a newer commit than we do."""
+        commit, known = record.status.commit, self._snapshot.parents if self._snapshot else {}
+        return not _is_directory(self._round.target.source) and not (commit and commit.revision in known)
 
-    async def _declarations(self, app: App) -> set[ObjectId] | None:
-        """At our commit; None if it does not render."""
-        if app.name not in self._declared:
-            assert self._snapshot
-            try:
-                render = await render_app(self._engine, app, self._snapshot)
-            except GitsyncError:
-                self._declared[app.name] = None
-            else:
-                namespace = app.namespace or await self._round.api.default_namespace()
-                keys = (ObjectId.of(each.body) for each in render.manifests)
-                self._declared[app.name] = {self._addressed(key, namespace) for key in keys}
-        return self._declared[app.name]
+    async def _is_foreseeable(self, record: Record) -> bool:
+        """Whether our render of the app is what its own next sync will apply."""
+        status = record.status
+        if status.pin or (await read_requests(self._engine.store.shelf, record.name)).pin:
+            return False
+        if record.name in self._configured():
+            return True
+        # A pipeline names each commit anew.
+        follows_us = status.target.ref == self._round.target.ref or _COMMIT.fullmatch(status.target.ref or "")
+        return bool(follows_us) and not status.configured_in
+
+    async def _peer(self, record: Record) -> Peer | None:
+        if record.name not in self._peers:
+            app = self._app_for(record)
+            snapshot = await self._snapshot_for(app) if app else None
+            peer = Peer(app, snapshot, await self._declarations(app, snapshot)) if app and snapshot else None
+            self._peers[record.name] = peer
+        return self._peers[record.name]
+
+    def _app_for(self, record: Record) -> App | None:
+        mine, ours, theirs = self._round.app, self._round.target, record.status.target
+        if self._snapshot is None or mine.repo == "-":
+            return None
+        if app := self._configured().get(record.name):
+            return app if app.cluster == mine.cluster and _are_together(ours.source, source_of(app)) else None
+        if theirs.cluster != ours.cluster or not _are_together(ours.source, theirs.source):
+            return None
+        source = {"ref", "auth", "submodules", "signed_by", "cluster"}
+        return App(
+            name=record.name,
+            repo=mine.repo if theirs.source == ours.source else theirs.source,
+            path=theirs.path,
+            namespace=theirs.namespace,
+        ).model_copy(update={name: getattr(mine, name) for name in source})
+
+    async def _snapshot_for(self, app: App) -> Snapshot | None:
+        """`main`, the remote's HEAD and a URL spelt another way may all lead to our commit."""
+        if source_key(app) == source_key(self._round.app):
+            return self._snapshot
+        try:
+            return await self._engine.loader.sources.fetch(app)
+        except GitsyncError:
+            return None
+
+    async def _declarations(self, app: App, snapshot: Snapshot) -> set[ObjectId] | None:
+        try:
+            render = await render_app(self._engine, app, snapshot)
+        except GitsyncError:
+            return None
+        namespace = app.namespace or await self._round.api.default_namespace()
+        return {self._addressed(ObjectId.of(each.body), namespace) for each in render.manifests}
 
     def _addressed(self, key: ObjectId, namespace: str) -> ObjectId:
         resource = self._round.cluster.discovery.find(key.group, key.kind)
         return key._replace(
             namespace="" if resource and not resource.namespaced else key.namespace or namespace
         )
+
+
+def _is_directory(source: str) -> bool:
+    return source.startswith("/")
+
+
+def _are_together(ours: str, theirs: str) -> bool:
+    """The same repository, or directories of one checkout. Outside Git, directories side by side."""
+    if ours == theirs or not (_is_directory(ours) and _is_directory(theirs)):
+        return ours == theirs
+    here = Path(ours)
+    checkout = next((each for each in (here, *here.parents) if (each / ".git").exists()), None)
+    return Path(theirs).is_relative_to(checkout) if checkout else Path(theirs).parent == here.parent
