@@ -59,7 +59,7 @@ class AppSync:
         self, revision: Revision, options: SyncOptions, steps: dict[str, float] | None = None
     ) -> None:
         rollout = self._begin(revision.commit, revision.desired.digest, options)
-        rollout.steps.update(steps or {})
+        rollout.include(steps or {})
 
         async def work(round: Round) -> None:
             current = await self.revisions.at(self.app, revision.snapshot)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from gitsync.config.app import App
 from gitsync.model.changes import Action
@@ -35,6 +35,12 @@ class Rollout:
     announced: bool = False  # it has found something to write
     is_retry: bool = False
     last_told: dict[ObjectId, Verdict] | None = None
+
+    def include(self, earlier_steps: Mapping[str, float]) -> None:
+        """Fetching and rendering came before there was a commit to attempt."""
+        seconds = sum(earlier_steps.values())
+        self.steps.update(earlier_steps)
+        self.started, self.clock = self.started - timedelta(seconds=seconds), self.clock - seconds
 
     def continue_from(self, attempt: Attempt) -> None:
         self.started, self.written_earlier = attempt.started, Counter(attempt.written)

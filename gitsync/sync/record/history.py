@@ -27,7 +27,7 @@ def with_attempt(history: History, rollout: Rollout, outcome: Outcome, message: 
         outcome=outcome,
         message=clip(message, 600),
         written=dict(rollout.written_earlier + rollout.written),
-        steps={} if outcome is Outcome.RUNNING else dict(rollout.steps),
+        steps=dict(rollout.steps),
         rollback=rollout.rollback,
     )
     if not history:
