@@ -8,8 +8,11 @@ from gitsync.cluster.discovery import Resource
 from gitsync.model.errors import Problem
 from gitsync.model.fields import FieldPath, format_path
 from gitsync.model.objects import Json, Manifest, ObjectId
+from gitsync.model.redact import redact
 from gitsync.sync.annotations import Hook
 from gitsync.sync.digests import digest
+
+MAX_CAUSE = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +45,8 @@ class Desired:
         return replace(self, context=digest([self.context, fact])[:8], **changes)
 
     def problem(self, cause: str, fix: str = "", path: FieldPath = ()) -> Problem:
-        cause = f"{format_path(path)} {cause}" if path else cause
+        # Redacted first: a secret that is cut short would no longer be recognised.
+        cause = redact(f"{format_path(path)} {cause}" if path else cause)[:MAX_CAUSE]
         return Problem(cause, fix, str(self.manifest.locate(path) if path else self.manifest.origin), self.id)
 
 

@@ -64,16 +64,26 @@ def stage_of(kind: tuple[str, str]) -> int:
     return _STAGE_OF.get(kind, ORDINARY_STAGE)
 
 
-def pod_spec(body: Json) -> Json:
-    """The pod specification of a pod, a workload or a CronJob; empty for anything else."""
+def pod_spec_path(body: Json) -> tuple[str, ...] | None:
+    """Where a pod, a workload or a CronJob has its pod specification."""
     for keys in (
         ("spec", "template", "spec"),
         ("spec", "jobTemplate", "spec", "template", "spec"),
         ("spec",),
     ):
         if isinstance(spec := dig(body, *keys), dict) and "containers" in spec:
-            return spec
-    return {}
+            return keys
+    return None
+
+
+def pod_spec(body: Json) -> Json:
+    """Empty for an object that has none."""
+    spec: Json = dig(body, *keys) if (keys := pod_spec_path(body)) else {}
+    return spec
+
+
+def is_built_in(kind: tuple[str, str]) -> bool:
+    return "." not in kind[0] or kind[0].endswith(".k8s.io")
 
 
 def images(spec: Json) -> dict[str, str]:

@@ -11,7 +11,6 @@ from gitsync.model.objects import ObjectId
 from gitsync.model.status import Health, Verdict
 from gitsync.sync import kinds
 from gitsync.sync.apply.write import NotYet, cleans_itself_up, write
-from gitsync.sync.check.displacement import in_the_way
 from gitsync.sync.check.explain import explain
 from gitsync.sync.check.step import Step
 from gitsync.sync.concurrently import for_each
@@ -76,18 +75,13 @@ class Stages:
             self._waiting[desired.id] = [desired.problem(str(error))]
         except ApiError as error:
             problems = await explain(error, desired, self._round.cluster.schemas)
-            if await self._make_way(error, step) or error.transient or self._may_propagate(error, step):
+            in_the_way = await self._pruner.make_way(error, desired) and self._is_recent(step)
+            if in_the_way or error.transient or self._may_propagate(error, step):
                 self._waiting[desired.id] = problems
             else:
                 self._problems += problems
                 # The server refused it, so the object is as it was.
                 step.sent = step.sent and not (step.live and step.entry and step.entry.uid == step.live.uid)
-
-    async def _make_way(self, error: ApiError, step: Step) -> bool:
-        cleared = self._pruner.cleared
-        obstacles = in_the_way(error, step.desired, cleared)
-        await for_each([key for key in obstacles if not cleared[key].terminating], self._pruner.delete)
-        return bool(obstacles) and self._is_recent(step)
 
     def _may_propagate(self, error: ApiError, step: Step) -> bool:
         doubtful = step.deferred or "exceeded quota" in error.message or error.code == 409

@@ -24,6 +24,7 @@ from gitsync.model.objects import Json, dig
 from gitsync.state.inventory import Entry, Run
 from gitsync.sync import kinds
 from gitsync.sync.check.immutable import keeps_pods
+from gitsync.sync.check.send import send
 from gitsync.sync.check.step import Step
 from gitsync.sync.check.update import donors
 from gitsync.sync.desired import Desired
@@ -102,7 +103,7 @@ async def _served(round: Round, desired: Desired) -> Desired:
 
 
 async def _apply(round: Round, desired: Desired, body: Json, attempts: int = ATTEMPTS) -> Json:
-    reply = await writes.apply(round.api, desired.resource, body, attempts=attempts)
+    reply = await send(round.api, desired.resource, body, attempts=attempts)
     for warning in () if desired.sensitive else reply.warnings:
         round.notice(f"{desired.id}: {warning.partition(' - ')[2].strip(chr(34))}".replace('\\"', '"'))
     return reply.body

@@ -4,14 +4,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from gitsync.cluster import writes
 from gitsync.cluster.errors import ApiError
 from gitsync.cluster.live import LiveObject
 from gitsync.cluster.namespaces import is_missing
 from gitsync.health.assess import assess
 from gitsync.model.changes import Action
 from gitsync.model.errors import ManifestError, Problem
-from gitsync.model.fields import with_field
 from gitsync.model.objects import Json, ObjectId
 from gitsync.model.redact import protect_object
 from gitsync.model.status import Health
@@ -21,8 +19,9 @@ from gitsync.sync.check import immutable
 from gitsync.sync.check.compare import stated_differences
 from gitsync.sync.check.curable import Cures
 from gitsync.sync.check.displacement import in_the_way
-from gitsync.sync.check.explain import explain
+from gitsync.sync.check.own_faults import explain_fully, in_another_namespace, own_fault, validate
 from gitsync.sync.check.ownership import conflict, verify_ownership
+from gitsync.sync.check.send import send
 from gitsync.sync.check.step import Step, step_for
 from gitsync.sync.check.update import Outdated, check_update, update_step
 from gitsync.sync.concurrently import for_each
@@ -80,7 +79,9 @@ class Check:
         except ManifestError as error:
             self.problems += error.problems
         except ApiError as error:
-            self.problems += await explain(error, candidate.desired, self._round.cluster.schemas)
+            self.problems += await explain_fully(
+                error, candidate.desired, self._round.api, self._round.cluster.schemas
+            )
         return None
 
     async def _ordinary(self, candidate: Candidate) -> Step:
@@ -89,7 +90,7 @@ class Check:
             return self._creation(candidate, deferred=True)
         if live is None:
             try:
-                if (await writes.apply(round.api, desired.resource, desired.body, dry_run=True)).code == 201:
+                if (await send(round.api, desired.resource, desired.body, dry_run=True)).code == 201:
                     return self._creation(candidate)
             except ApiError as error:
                 if await round.live.fetch(desired.resource, desired.id) is None:
@@ -126,7 +127,7 @@ class Check:
                     cause = "exists, and gitsync did not make it"
                     raise ManifestError([desired.problem(cause, "Delete it, or sync with --adopt")])
             try:
-                await self._validate(desired, desired.body)
+                await validate(round.api, desired.resource, desired.body)
             except ApiError as error:
                 # An earlier hook may make its ServiceAccount or Role.
                 if "not found" not in error.message:
@@ -141,21 +142,9 @@ class Check:
             if refusal := self._round.live.refusal(desired.resource, desired.id):
                 raise refusal.with_traceback(None)
             return False
-        try:
-            await self._validate(desired, with_field(desired.body, ("metadata", "namespace"), "default"))
-        except ApiError as error:
-            # Rights and policies differ between namespaces; the manifest's own faults do not.
-            if (error.code in (400, 422) or error.breaks_schema) and not error.denied_by_policy:
-                await self._raise_unless_curable(error, desired)
+        if fault := await own_fault(self._round.api, desired.resource, in_another_namespace(desired.body)):
+            await self._raise_unless_curable(fault, desired)
         return True
-
-    async def _validate(self, desired: Desired, body: Json) -> None:
-        try:
-            await writes.try_create(self._round.api, desired.resource, body)
-        except ApiError as error:
-            if error.code == 400:  # An apply names the field that is wrong; a create does not.
-                await writes.apply(self._round.api, desired.resource, body, dry_run=True)
-            raise
 
     async def _raise_unless_curable(self, error: ApiError, desired: Desired) -> None:
         if in_the_way(error, desired, self._departing):

@@ -6,19 +6,33 @@ import re
 from gitsync.cluster.errors import ApiError
 from gitsync.cluster.schemas import Schema, Schemas
 from gitsync.model.errors import Problem
-from gitsync.model.fields import ABSENT, FieldPath, format_path, get_field, parse_path
+from gitsync.model.fields import FieldPath, format_path, get_field, parse_path
 from gitsync.model.objects import Json, dig
 from gitsync.sync import kinds
+from gitsync.sync.check.unreadable import unreadable_value
 from gitsync.sync.desired import Desired
 
 MAX_QUOTED = 60
+CREATE_NAMESPACE = "Create it, add it to this app, or set createNamespace: true (--create-namespace)"
 
 _SCHEMA_ERROR = re.compile(r"(?:^|: )\s*(\.(?:[^\s\[]|\[[^\]]*\])*): (.+)$", re.MULTILINE)
 _INVALID = re.compile(
     r'(Invalid value|Unsupported value|Duplicate value|Not found): ("(?:[^"\\]|\\.)*"|-?[\d.]+)(?:: |$)'
 )
 _DUMPED = re.compile(r"^Invalid value: .*[}\]]: |^Invalid value: \w+: ", re.DOTALL)
-_DECODING = re.compile(r"cannot unmarshal \w+ .*?into Go (?:struct field \w*|value)\.?(\S*) of type (\S+)")
+_DENIAL = re.compile(r"""(?:Policy '|webhook ")([^'"]+).*?denied (?:the )?request:? *(.*)""", re.DOTALL)
+_SILENT_WEBHOOK = re.compile(
+    r'failed calling webhook "([^"]+)": (?:failed to call webhook: )?(?:Post "[^"]*": )?(.*)'
+)
+_IMMUTABLE = (
+    "is immutable",
+    "updates to statefulset spec",
+    "may not change once set",
+    "may not be changed in an update",
+    "cannot change roleRef",
+    "pod updates may not change",
+    "are forbidden",
+)
 _EXPECTED = {
     "numeric": ("must be a number", "Write it without quotes"),
     "string": ("must be text", "Put the value in quotes"),
@@ -32,18 +46,27 @@ _EXPECTED = {
 
 
 async def explain(error: ApiError, desired: Desired, schemas: Schemas) -> list[Problem]:
-    if error.breaks_schema and (found := _SCHEMA_ERROR.findall(error.message.partition(")")[2])):
+    if found := schema_faults(error, desired.body):
         unknown = any("not declared" in complaint for _, complaint in found)
         schema = await schemas.of(desired.resource) if unknown else None
-        return [
-            _schema_problem(desired, field_of(text, desired.body), complaint, schema)
-            for text, complaint in found
-        ]
+        return [_schema_problem(desired, path, complaint, schema) for path, complaint in found]
     if error.denied_by_policy:
-        return [desired.problem(f"a policy refused it: {error.message}", "Change it to meet the policy")]
+        denial = _DENIAL.search(error.message)
+        cause = f"policy {denial[1]} refused it: {denial[2]}" if denial else error.message
+        return [desired.problem(cause, "Change it to meet the policy")]
     if error.code == 422 and (causes := [cause for cause in error.causes if cause.get("message")]):
         return list(dict.fromkeys(_invalid(desired, cause) for cause in causes))
     return [_other(error, desired)]
+
+
+def schema_faults(error: ApiError, body: Json) -> list[tuple[FieldPath, str]]:
+    """Each unknown or wrongly typed field, with the server's complaint."""
+    found = _SCHEMA_ERROR.findall(error.message.partition(")")[2]) if error.breaks_schema else []
+    return [(field_of(text, body), complaint) for text, complaint in found]
+
+
+def says_immutable(cause: Json) -> bool:
+    return any(words in cause.get("message", "") for words in _IMMUTABLE)
 
 
 def field_of(text: str, body: Json) -> FieldPath:
@@ -109,6 +132,10 @@ def _invalid(desired: Desired, cause: Json) -> Problem:
         return desired.problem(
             "does not match spec.selector", f"Give the template {wanted}, or change the selector", path
         )
+    if says_immutable(cause):
+        return desired.problem("cannot change once the object exists", "Undo the change", path)
+    if desired.id.type == kinds.CLAIM and "can not be less than" in message:
+        return desired.problem("cannot shrink", "Undo the change, or make a claim with another name", path)
     if message.startswith("Required value"):
         detail = message.partition(": ")[2]
         return desired.problem("is required" + (f": {detail}" if detail else ""), "Add it", path)
@@ -117,34 +144,25 @@ def _invalid(desired: Desired, cause: Json) -> Problem:
         value = "" if desired.sensitive or len(known[2]) > MAX_QUOTED else f" {known[2]}"
         reason = message[known.end() :].partition(" (e.g.")[0] or known[1].lower()
         return desired.problem(f"has a value{value} that is not valid: {reason}", "Correct it", path)
-    return desired.problem(f"is not valid: {_DUMPED.sub('', message)[:500]}", "Correct it", path)
+    return desired.problem(
+        f"is not valid: {_DUMPED.sub('', message).removeprefix('Forbidden: ')}", "Correct it", path
+    )
 
 
 def _other(error: ApiError, desired: Desired) -> Problem:
     message = error.message.rpartition("is forbidden: ")[2]
     if error.code == 404 and error.details.get("kind") == "namespaces":
-        fix = "Create it, add it to this app, or set createNamespace: true (--create-namespace)"
-        return desired.problem(f"namespace {desired.id.namespace} does not exist", fix)
+        return desired.problem(f"namespace {desired.id.namespace} does not exist", CREATE_NAMESPACE)
     if error.code == 403 and message.startswith("User ") and " cannot " in message:
+        refusal = re.sub(r'^User |resource | in API group ""|"', "", message)
         return desired.problem(
-            f"not allowed: {message}", "Ask for that right, or remove the object from this app"
+            f"not allowed: {refusal}", "Ask for that right, or remove the object from this app"
         )
-    if error.webhook_down:
-        return desired.problem(
-            f"an admission webhook does not answer: {message}", "Repair or remove the webhook"
-        )
-    if "illegal base64" in message and desired.id.type == kinds.SECRET:
-        return desired.problem(
-            "has a value that is not base64", "Write plain values under stringData", ("data",)
-        )
-    if "quantities must match" in message or "unable to parse quantity" in message:
-        return desired.problem("a resource quantity is not valid", "Write one such as 500m, 2, 128Mi or 1Gi")
-    if decoding := _DECODING.search(message):
-        path = field_of(decoding[1], desired.body)
-        found = path if get_field(desired.body, path) is not ABSENT else ()
-        return desired.problem(
-            f"{'' if found else decoding[1]} must be of type {decoding[2]}".strip(), "Correct it", found
-        )
-    if desired.sensitive and (error.breaks_schema or error.code == 400):
-        return desired.problem("the API server cannot read it", "Check the types of its values")
-    return desired.problem(message[:1000])
+    if silent := _SILENT_WEBHOOK.search(message):
+        cause = f"admission webhook {silent[1]} does not answer: {silent[2]}"
+        return desired.problem(cause, "Repair or remove the webhook")
+    if error.code == 413:
+        return desired.problem("is too large for the API server", "Split it into objects of under 1 MiB")
+    if error.breaks_schema or error.code == 400:
+        return unreadable_value(message, desired)
+    return desired.problem(message)

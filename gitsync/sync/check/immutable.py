@@ -11,7 +11,7 @@ from gitsync.model.objects import Json, dig
 from gitsync.sync import kinds
 from gitsync.sync.annotations import is_set, opt_out
 from gitsync.sync.check.compare import describe, differences, stated_differences
-from gitsync.sync.check.explain import field_of
+from gitsync.sync.check.explain import field_of, says_immutable
 from gitsync.sync.check.step import Step, step_for
 from gitsync.sync.desired import Desired
 from gitsync.sync.plan.candidates import Candidate
@@ -20,14 +20,6 @@ from gitsync.sync.round import Round
 MAX_FIELDS_NAMED = 3
 MAX_VALUE_SHOWN = 120
 
-_WORDINGS = (
-    "is immutable",
-    "updates to statefulset spec",
-    "may not change once set",
-    "cannot change roleRef",
-    "pod updates may not change",
-    "are forbidden",
-)
 # The server blames all of `spec` for a StatefulSet or a claim, though these parts may change.
 _MUTABLE = {
     kinds.STATEFUL_SET: ("spec.replicas", "spec.template", "spec.updateStrategy", "spec.minReadySeconds"),
@@ -38,7 +30,14 @@ _NODE_PORTS = ("spec", "ports", EVERY, "nodePort")
 
 def immutable_causes(error: ApiError) -> list[Json]:
     causes = error.causes if error.code == 422 else []
-    return [each for each in causes if any(words in each.get("message", "") for words in _WORDINGS)]
+    return [each for each in causes if says_immutable(each)]
+
+
+def unreported_causes(desired: Desired, body: Json, current: Json) -> list[Json]:
+    """The server accepts a Service that is no longer headless, and leaves it headless."""
+    was_headless = desired.id.type == kinds.SERVICE and dig(current, "spec", "clusterIP") == "None"
+    wants_address = dig(body, "spec", "type") != "ExternalName" and not dig(body, "spec", "clusterIP")
+    return [{"field": "spec.clusterIP"}] if was_headless and wants_address else []
 
 
 def node_ports(body: Json) -> set[str]:
@@ -65,10 +64,10 @@ async def replacement(
     desired, current = candidate.desired, live.body()
     await validate_replacement(round, desired, body)
     found = stated_differences(current, body)
-    for path in (field_of(each.get("field", ""), body) for each in causes):
+    for path in (field_of(_blamed(each), body) for each in causes):
         if path and not any(other[: len(path)] == path for other, _, _ in found):
             found += differences(get_field(current, path), get_field(body, path), path)
-    fields = describe(found, current, sensitive=desired.sensitive, all_drift=False)
+    fields = describe(found, current, sensitive=candidate.holds_secrets, all_drift=False)
     if obstacle := _obstacle(round, candidate, live, current):
         raise ManifestError([desired.problem(_what_changes(desired, fields, causes), obstacle)])
     note = "runs again" if desired.id.type == kinds.JOB else "an immutable field changes"
@@ -106,15 +105,20 @@ def _obstacle(round: Round, candidate: Candidate, live: LiveObject, current: Jso
 
 
 def _what_changes(desired: Desired, fields: tuple[FieldChange, ...], causes: list[Json]) -> str:
-    blamed = tuple(each.get("field", "").partition("[")[0].removesuffix("s") for each in causes)
+    blamed = tuple(map(_blamed, causes))
     mutable = _MUTABLE.get(desired.id.type, ())
     named = [each for each in fields if each.path.startswith(blamed) and not each.path.startswith(mutable)]
     details = "; ".join(
         f"{each.path} is {_shown(each.old)} and Git has {_shown(each.new)}"
         for each in named[:MAX_FIELDS_NAMED]
     )
-    places = ", ".join(dict.fromkeys(each.get("field", "a field") for each in causes))
+    places = ", ".join(dict.fromkeys(each or "a field" for each in blamed))
     return f"{places} cannot change once the object exists" + (f" ({details})" if details else "")
+
+
+def _blamed(cause: Json) -> str:
+    field = str(cause.get("field") or "").partition("[")[0]
+    return "spec.clusterIP" if field == "spec.clusterIPs" else field
 
 
 def _shown(value: str | None) -> str:

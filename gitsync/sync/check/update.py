@@ -13,6 +13,7 @@ from gitsync.model.objects import Json
 from gitsync.sync import kinds
 from gitsync.sync.check import immutable
 from gitsync.sync.check.compare import Difference, describe, differences, stated_differences
+from gitsync.sync.check.send import send
 from gitsync.sync.check.step import Step, step_for
 from gitsync.sync.plan.candidates import Candidate, Cause
 from gitsync.sync.plan.kept_fields import with_live_values
@@ -38,9 +39,11 @@ async def check_update(
     """Raises ApiError, ManifestError or, unless it is the `last` try, Outdated."""
     desired = candidate.desired
     body, kept = with_live_values(desired, current)
+    if causes := immutable.unreported_causes(desired, body, current):
+        return await immutable.replacement(round, candidate, live, body, causes)
     takeover = plan_takeover(body, current, donors(round, candidate.cause), kept)
     try:
-        reply = await writes.apply(round.api, desired.resource, body, dry_run=True)
+        reply = await send(round.api, desired.resource, body, dry_run=True)
     except ApiError as error:
         causes = immutable.immutable_causes(error)
         if causes and (len(causes) == len(error.causes) or takeover.removed):
@@ -64,7 +67,9 @@ async def check_update(
 def update_step(candidate: Candidate, live: LiveObject, current: Json, found: list[Difference]) -> Step:
     desired, is_new = candidate.desired, candidate.entry is None
     shown = [each for each in found if not (is_new and each[0] in _OUR_MARKS)]
-    fields = describe(shown, current, sensitive=desired.sensitive, all_drift=candidate.cause is Cause.CLUSTER)
+    fields = describe(
+        shown, current, sensitive=candidate.holds_secrets, all_drift=candidate.cause is Cause.CLUSTER
+    )
     if is_new:
         fields = tuple(replace(each, drift=False) for each in fields)
     restarts = desired.id.type in kinds.ROLLING and any(

@@ -28,6 +28,18 @@ class Candidate:
     live: LiveObject | None
     cause: Cause
 
+    @property
+    def holds_secrets(self) -> bool:
+        """Also where only the version applied before held decrypted values."""
+        return self.desired.sensitive or bool(
+            self.entry and self.entry.uid and _is_secret(self.entry.fingerprint)
+        )
+
+
+def _is_secret(fingerprint: str) -> bool:
+    """A secret's is sealed with the key, or left out by a caller who has none."""
+    return ":" in fingerprint or not fingerprint
+
 
 @dataclass
 class Plan:

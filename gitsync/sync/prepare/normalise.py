@@ -1,10 +1,14 @@
 """Rewrites what server-side apply would get wrong over an object's life."""
 
 import base64
+from collections.abc import Callable
+from typing import Any
 
 from gitsync.model.fields import ABSENT, EVERY, FieldPath, expand, get_field, with_field
 from gitsync.model.objects import Json, annotations, dig
 from gitsync.sync import kinds
+from gitsync.sync.prepare.defaults import with_defaults
+from gitsync.sync.prepare.repeats import without_repeats
 
 _CA_INJECTORS = ("cert-manager.io/inject-", "service.beta.openshift.io/inject-cabundle")
 _CA_BUNDLES: dict[tuple[str, str], FieldPath] = {
@@ -22,7 +26,13 @@ _FILLED_LATER: dict[tuple[str, str], tuple[FieldPath, ...]] = {
 }
 
 
-def normalise(kind: tuple[str, str], body: Json) -> Json:
+# In these, a key with no value stands for the empty text.
+_TEXT_MAPS = {"data", "stringData", "binaryData", "labels", "annotations", "matchLabels", "nodeSelector"}
+
+
+def normalise(kind: tuple[str, str], body: Json, notice: Callable[[str], None]) -> Json:
+    if kinds.is_built_in(kind) and kind != kinds.CRD:
+        body = with_defaults(kind, without_repeats(_without_nulls(body), notice))
     if kind == kinds.SECRET:
         return _without_string_data(body)
     if kind == kinds.CLUSTER_ROLE and body.get("aggregationRule"):
@@ -37,6 +47,19 @@ def normalise(kind: tuple[str, str], body: Json) -> Json:
             if not get_field(body, path):
                 body = with_field(body, path, ABSENT)
     return body
+
+
+def _without_nulls(value: Any) -> Any:
+    """An apply merges a null into what is there: a probe that is set to null would stay, empty."""
+    if isinstance(value, list):
+        return [_without_nulls(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: item if key in _TEXT_MAPS else _without_nulls(item)
+        for key, item in value.items()
+        if item is not None
+    }
 
 
 def _without_string_data(body: Json) -> Json:

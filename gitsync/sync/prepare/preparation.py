@@ -1,5 +1,7 @@
 """Addresses, marks and digests each manifest, and refuses what the app may not touch."""
 
+from functools import partial
+
 from gitsync.cluster.discovery import Discovery, Resource
 from gitsync.config.app import App
 from gitsync.health.rules import Rule, check_rule, rule_from_annotations
@@ -18,8 +20,11 @@ from gitsync.sync.prepare.normalise import normalise
 from gitsync.sync.prepare.unknown_kinds import explain_unknown_kind
 
 
-class UnknownKinds(ManifestError):
-    """A fresh discovery may cure it."""
+class Refused(ManifestError):
+    def __init__(self, problems: list[Problem], rest: list[Desired], unknown_kinds: bool) -> None:
+        super().__init__(problems)
+        self.rest = rest
+        self.unknown_kinds = unknown_kinds  # a fresh discovery may cure it
 
 
 def needs_key(app: App, render: Render) -> bool:
@@ -46,8 +51,8 @@ class Preparation:
         self._notices: list[str] = []
         self._unknown_kinds = False
 
-    def of(self, render: Render) -> DesiredApp:
-        """Raises ManifestError with everything that is wrong."""
+    def of(self, render: Render, revision: str) -> DesiredApp:
+        """Raises Refused with everything that is wrong."""
         self._check_health_checks()
         for manifest in render.manifests:
             self._learn_kinds(manifest.body)
@@ -58,8 +63,9 @@ class Preparation:
                 self._refuse(manifest, f"annotation {error.path[-1]} {error.cause}", error.fix, error.path)
         self._problems += order.impossible_dependencies(self._objects)
         if self._problems:
-            raise (UnknownKinds if self._unknown_kinds else ManifestError)(self._problems)
-        whole = digest(sorted([*key, each.digest] for key, each in self._objects.items()))
+            raise Refused(self._problems, list(self._objects.values()), self._unknown_kinds)
+        # Without the key a Secret has no digest, so any commit that is rendered may have changed it.
+        whole = digest(sorted([*key, each.digest or revision] for key, each in self._objects.items()))
         return DesiredApp(self._objects, whole, (*render.notices, *self._notices), self._unavailable)
 
     def _check_health_checks(self) -> None:
@@ -92,7 +98,7 @@ class Preparation:
         if resource is None:
             return
         kind = resource.group, resource.kind
-        body = self._addressed(normalise(kind, manifest.body), resource)
+        body = self._addressed(normalise(kind, manifest.body, partial(self._notice, manifest)), resource)
         key = ObjectId.of(body)
         restart_on = tuple(self._named(text, key.namespace) for text in annotations.restart_targets(body))
         if not self._permitted(manifest, key, depends_on + restart_on):
@@ -193,6 +199,9 @@ class Preparation:
             except ValueError as error:
                 self._refuse(manifest, str(error), "", ("metadata", "annotations"))
         return len(self._problems) == before
+
+    def _notice(self, manifest: Manifest, text: str) -> None:
+        self._notices.append(f"{manifest.origin}: {ObjectId.of(manifest.body)}: {text}")
 
     def _refuse(self, manifest: Manifest, cause: str, fix: str, path: tuple[str, ...] = ()) -> None:
         where = manifest.locate(path) if path else manifest.origin

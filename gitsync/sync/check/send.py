@@ -1,0 +1,25 @@
+"""An apply that treats a custom resource's nulls as a create does."""
+
+from gitsync.cluster import writes
+from gitsync.cluster.api import ATTEMPTS, Api, Reply
+from gitsync.cluster.discovery import Resource
+from gitsync.cluster.errors import ApiError
+from gitsync.model.fields import ABSENT, get_field, with_field
+from gitsync.model.objects import Json
+from gitsync.sync.check.explain import field_of
+
+
+async def send(
+    api: Api, resource: Resource, body: Json, *, dry_run: bool = False, attempts: int = ATTEMPTS
+) -> Reply:
+    """Some schemas give null a meaning, so only the nulls that the server refuses are dropped."""
+    try:
+        return await writes.apply(api, resource, body, dry_run=dry_run, attempts=attempts)
+    except ApiError as error:
+        blamed = {field_of(each.get("field") or "", body) for each in error.causes}
+        nulls = [path for path in blamed if get_field(body, path) is None and isinstance(path[-1], str)]
+        if not nulls:
+            raise
+    for path in nulls:
+        body = with_field(body, path, ABSENT)
+    return await writes.apply(api, resource, body, dry_run=dry_run, attempts=attempts)
