@@ -34,7 +34,8 @@ class ApiError(GitsyncError):
     @property
     def breaks_schema(self) -> bool:
         """An unknown field or a wrong type. The server reports these as its own fault, with a 500."""
-        return "failed to create typed patch object" in self.message
+        wordings = ("failed to create typed patch object", "failed to convert new object")
+        return any(words in self.message for words in wordings)
 
     @property
     def webhook_down(self) -> bool:

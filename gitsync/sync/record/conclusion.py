@@ -89,7 +89,7 @@ def conclude(round: Round, unready: Unready) -> SyncFinished | None:
     if rollout is None:
         return None
 
-    awaited = {**unready, **leaving}
+    awaited = unready or leaving
     outcome, message = _outcome(round, awaited), ledger.status.message
     if outcome is Outcome.RUNNING:
         _tell_waiting(round, awaited)
