@@ -1,5 +1,7 @@
 """Pods: whether one is ready, and in plain words why not."""
 
+import re
+
 from gitsync.health.reading import (
     MAX_MESSAGE,
     because,
@@ -37,6 +39,8 @@ _STUCK = {
     "RunContainerError": _START,
 }
 _EXIT_CODES = {126: "its command cannot be run", 127: "its command was not found", 137: "it was killed"}
+# Says no more than the reason does. A cause may follow it.
+_BACK_OFF = re.compile(r'^Back-off pulling image "[^"]*"(: )?')
 _HOOK_MARKS = ("helm.sh/hook", "argocd.argoproj.io/hook")
 
 
@@ -104,7 +108,8 @@ def _container(pod: Json, container: Json) -> str:
     if reason in _STUCK:
         problem, fix = _STUCK[reason]
         summary = f"{problem.format(image=quote(text(container, 'image'), 150))} ({reason})"
-        return f"{because(summary, text(waiting, 'message'))}. {fix}"
+        detail = _BACK_OFF.sub("", text(waiting, "message"))
+        return f"{because(summary, detail)}. {fix}"
     if reason == "CrashLoopBackOff":
         ending = _ending(pod, container, mapping(container, "lastState", "terminated"), " --previous")
         return f"keeps crashing (CrashLoopBackOff){ending}"

@@ -48,10 +48,10 @@ class Hook:
 
 
 _ARGO_PHASES = {
-    "PreSync": Phase.BEFORE,
-    "Sync": Phase.MAIN,
-    "PostSync": Phase.AFTER,
-    "SyncFail": Phase.ON_FAILURE,
+    "presync": Phase.BEFORE,
+    "sync": Phase.MAIN,
+    "postsync": Phase.AFTER,
+    "syncfail": Phase.ON_FAILURE,
 }
 _INSTALL = _ARGO_PHASES | {"pre-install": Phase.BEFORE, "post-install": Phase.AFTER}
 _UPGRADE = _ARGO_PHASES | {"pre-upgrade": Phase.BEFORE, "post-upgrade": Phase.AFTER}
@@ -67,11 +67,12 @@ def hook_of(body: Json) -> Hook | None:
     if key is None:
         return None
     names = tuple(words(notes[key]))
+    lowered = [name.lower() for name in names]
     policies = words(notes.get(f"{key}-delete-policy") or notes.get(f"{HELM_HOOK}-delete-policy", ""))
     return Hook(
         names,
-        frozenset(_INSTALL[name] for name in names if name in _INSTALL),
-        frozenset(_UPGRADE[name] for name in names if name in _UPGRADE),
+        frozenset(_INSTALL[name] for name in lowered if name in _INSTALL),
+        frozenset(_UPGRADE[name] for name in lowered if name in _UPGRADE),
         frozenset(policy.replace("-", "").lower() for policy in policies or ["BeforeHookCreation"]),
         one_at_a_time=key == HELM_HOOK,
     )

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from itertools import groupby
 
 from gitsync.model.errors import ManifestError
 from gitsync.model.objects import ObjectId
@@ -11,7 +10,8 @@ from gitsync.sync.apply import hooks
 from gitsync.sync.apply.stages import Stages
 from gitsync.sync.check.step import Step
 from gitsync.sync.desired import Desired, DesiredApp
-from gitsync.sync.plan.order import Batch, batches
+from gitsync.sync.plan.order import Batch, batches, prerequisites
+from gitsync.sync.plan.reload import Reloads
 from gitsync.sync.prune.delete import Pruner
 from gitsync.sync.round import Round
 from gitsync.sync.wait.until import wait_until_ready
@@ -37,24 +37,24 @@ class Batches:
     async def apply(self) -> None:
         """Raises ManifestError at the first batch that fails."""
         try:
-            for phase, group in groupby(self._batches, lambda batch: batch.phase):
-                if phase is not Phase.ON_FAILURE:
-                    await self._apply_phase(list(group))
+            for phase in (Phase.FOUNDATION, Phase.BEFORE, Phase.MAIN, Phase.AFTER):
+                await self._apply_phase(phase)
         except ManifestError:
             with suppress(ManifestError):
-                await self._apply_phase([each for each in self._batches if each.phase is Phase.ON_FAILURE])
+                await self._apply_phase(Phase.ON_FAILURE)
             raise
 
-    async def _apply_phase(self, group: list[Batch]) -> None:
+    async def _apply_phase(self, phase: Phase) -> None:
+        group = [batch for batch in self._batches if batch.phase is phase]
         members = [each for batch in group for each in batch.members if each.hook]
         try:
             for batch in group:
                 await self._apply_batch(batch)
         except ManifestError:
-            await hooks.clear_away(self._round, members, "failed")
+            await hooks.clear_away(self._round, members, phase, "failed")
             raise
         # Only now: a later hook may need an earlier one's ServiceAccount.
-        await hooks.clear_away(self._round, members, "succeeded")
+        await hooks.clear_away(self._round, members, phase, "succeeded")
 
     async def _apply_batch(self, batch: Batch) -> None:
         round, render = self._round, self._desired.digest
@@ -65,19 +65,38 @@ class Batches:
             if each.hook and not hooks.is_past(round, each, render, batch.phase)
         ]
         if needed := self._needed_first(batch, [*(each.desired for each in steps), *due]):
-            await wait_until_ready(round, needed, "the rest of this commit waits for it")
+            await wait_until_ready(round, needed, "The rest of this commit waits for it")
+        await self._restamp(steps)
         for each in due:
             if step := await hooks.start_of(round, self._hooks[each.id], render, batch.phase):
                 steps.append(step)
         await Stages(round, self._pruner).apply(steps)
         if due:
-            consequence = "this hook stops the rollout. Push a fix, or run it again with --rerun"
-            await wait_until_ready(round, [each.id for each in due], consequence, interruptible=False)
+            await wait_until_ready(round, [each.id for each in due], self._if_a_hook_fails(batch), hooks=True)
+
+    async def _restamp(self, steps: Sequence[Step]) -> None:
+        """What their pods restart for may have changed since the plan, in an earlier batch."""
+        reloads = Reloads(self._round, self._desired.objects)
+        for step in steps:
+            if (
+                step.desired.reload
+                and (fresh := await reloads.stamp(step.desired)).reload != step.desired.reload
+            ):
+                step.desired = fresh
+
+    def _if_a_hook_fails(self, batch: Batch) -> str:
+        round = self._round
+        effect = (
+            "The rest of the commit is applied"
+            if batch.phase is Phase.AFTER
+            else "This hook stops the rollout"
+        )
+        command = f"gitsync trigger {round.app.name}" if round.engine.daemon else "gitsync sync"
+        return f"{effect}. Commit a fix, or run the hook again with `{command} --rerun`"
 
     def _needed_first(self, batch: Batch, work: Collection[Desired]) -> set[ObjectId]:
-        needed = {
-            key for each in work for key in each.depends_on if key in self._hooks or not self._is_hook(key)
-        }
+        named = (key for each in work for key in prerequisites(each, self._desired.objects))
+        needed = {key for key in named if key in self._hooks or not self._is_hook(key)}
         # As in Helm, its later hooks wait for readiness only if the sync does.
         waits = self._round.options.wait or any(each.hook and not each.hook.one_at_a_time for each in work)
         for earlier in self._batches if work else ():

@@ -88,13 +88,15 @@ def is_past(round: Round, hook: Desired, render: str, phase: Phase) -> bool:
     return run is not None and run.outcome == "succeeded"
 
 
-async def clear_away(round: Round, hooks: Iterable[Desired], outcome: str) -> None:
-    """Deletes the hooks that ended so, if their policy asks for it. One that stays does no harm."""
+async def clear_away(round: Round, hooks: Iterable[Desired], phase: Phase, outcome: str) -> None:
+    """Deletes the hooks that ended so in this phase, if their policy asks. One that stays does no harm."""
     for desired in hooks:
         assert desired.hook
         entry, live = round.ledger.inventory.get(desired.id), round.live.get(desired.resource, desired.id)
+        if not (entry and entry.run and live and round.owns(entry, live)):
+            continue
         asked = f"hook{outcome}" in desired.hook.delete_when and desired.id.type not in kinds.PRECIOUS
-        ended_so = entry and entry.run and entry.run.outcome == outcome
-        if asked and ended_so and entry and live and round.owns(entry, live) and not opt_out(live.body()):
+        ended_so = entry.run.outcome == outcome and entry.run.key.endswith(f"/{phase.value}")
+        if asked and ended_so and not opt_out(live.body()):
             with suppress(ApiError):
                 await writes.delete(round.api, desired.resource, desired.id, live.uid)

@@ -20,18 +20,35 @@ class Batch:
 
 
 def _place(desired: Desired) -> tuple[Phase, int]:
-    """Of an ordinary object. Namespaces and CRDs come even before hooks, which may need them."""
+    """Where it is first applied. Namespaces and CRDs come even before hooks, which may need them."""
+    wave = desired.wave or 0
+    if desired.hook:
+        return min(desired.hook.on_install or desired.hook.on_upgrade), wave
     first = kinds.stage_of(desired.id.type) == kinds.FOUNDATION_STAGE
-    if first and (desired.wave or 0) <= 0 and not desired.depends_on:
-        return Phase.FOUNDATION, 0
-    return Phase.MAIN, desired.wave or 0
+    return (Phase.FOUNDATION, 0) if first and wave <= 0 and not desired.depends_on else (Phase.MAIN, wave)
+
+
+def may_come_after(one: Desired, other: Desired) -> bool:
+    return _place(one) > _place(other) or (_place(one) == _place(other) and bool(one.depends_on))
+
+
+def prerequisites(desired: Desired, objects: Mapping[ObjectId, Desired]) -> tuple[ObjectId, ...]:
+    """Also what it restarts on, where that makes no cycle: going second saves it a rollout."""
+    targets = (objects[key] for key in desired.restart_on if key in objects and key != desired.id)
+    return desired.depends_on + tuple(
+        each.id
+        for each in targets
+        if desired.id.type in kinds.ROLLING
+        and not (each.hook or each.depends_on or set(each.restart_on) - {each.id})
+        and _place(each) <= _place(desired)
+    )
 
 
 def _graph(objects: Mapping[ObjectId, Desired]) -> dict[ObjectId, list[ObjectId]]:
     return {
-        key: [other for other in each.depends_on if other in objects]
+        key: [other for other in prerequisites(each, objects) if other in objects]
         for key, each in objects.items()
-        if each.depends_on
+        if each.depends_on or each.restart_on
     }
 
 
@@ -43,14 +60,24 @@ def impossible_dependencies(objects: Mapping[ObjectId, Desired]) -> list[Problem
         cycle = list(reversed(error.args[1]))
         path = " -> ".join(map(str, cycle))
         return [objects[cycle[0]].problem(f"depends on itself: {path}", "Remove one of these dependencies")]
+    pairs = ((objects[key], objects[other]) for key, needed in graph.items() for other in needed)
     return [
-        objects[key].problem(
-            f"depends on {other}, which is in a later wave", "Change the wave or the dependency"
-        )
-        for key, needed in graph.items()
-        for other in needed
-        if not objects[key].hook and not objects[other].hook and _place(objects[other]) > _place(objects[key])
+        _too_early(each, needed)
+        for each, needed in pairs
+        # A hook for upgrades alone finds the last version's objects in place.
+        if _place(needed) > _place(each) and not (each.hook and not each.hook.on_install and not needed.hook)
     ]
+
+
+def _too_early(desired: Desired, needed: Desired) -> Problem:
+    if _place(desired)[0] == _place(needed)[0] or not (desired.hook or needed.hook):
+        return desired.problem(
+            f"depends on {needed.id}, which is in a later wave", "Change the wave or the dependency"
+        )
+    return desired.problem(
+        f"depends on {needed.id}, which a sync applies only after it",
+        "Make the hook a Sync hook and order the two by waves, or remove the dependency",
+    )
 
 
 def batches(objects: Mapping[ObjectId, Desired], hooks: Iterable[tuple[Desired, Phase]]) -> list[Batch]:
@@ -58,7 +85,9 @@ def batches(objects: Mapping[ObjectId, Desired], hooks: Iterable[tuple[Desired, 
     graph = _graph(objects)
     depths: dict[ObjectId, int] = {}
     for key in TopologicalSorter(graph).static_order():
-        depths[key] = max((depths[other] + 1 for other in graph.get(key, ())), default=0)
+        # What it needs from outside the app may be made from anything inside, such as a Certificate's Secret.
+        last = len(objects) if any(other not in objects for other in objects[key].depends_on) else 0
+        depths[key] = last + max((depths[other] + 1 for other in graph.get(key, ())), default=0)
 
     grouped: defaultdict[tuple[Phase, int, int, str], list[Desired]] = defaultdict(list)
     for key, each in objects.items():

@@ -1,26 +1,28 @@
 """The objects that a pod names."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from gitsync.model.objects import Json, ObjectId, dig
 from gitsync.sync import kinds
 
-# The object, and the one key of it that is used; None for all of them.
-Use = tuple[ObjectId, str | None]
+_SOURCES = ((kinds.CONFIG_MAP, "configMap"), (kinds.SECRET, "secret"))
+
+
+class Use(NamedTuple):
+    object: ObjectId
+    key: str | None  # None for all of them
+    optional: bool
 
 
 def configuration_used(spec: Json, namespace: str) -> Iterator[Use]:
     """The ConfigMaps and Secrets that a pod's containers read."""
-    for kind, name, key in _in_containers(spec):
-        if isinstance(name, str):
-            yield ObjectId(*kind, namespace, name), key
-    for volume in _items(spec, "volumes"):
-        for source in (volume, *_items(volume, "projected", "sources")):
-            for kind, field in ((kinds.CONFIG_MAP, "configMap"), (kinds.SECRET, "secret")):
-                if name := dig(source, field, "name") or dig(source, field, "secretName"):
-                    keys = [item.get("key") and str(item["key"]) for item in _items(source, field, "items")]
-                    yield from ((ObjectId(*kind, namespace, str(name)), key) for key in keys or [None])
+    for kind, field in _SOURCES:
+        for reference in _references(spec, field):
+            if isinstance(name := dig(reference, "name") or dig(reference, "secretName"), str):
+                for each in _items(reference, "items") or [reference]:
+                    key = str(each["key"]) if "key" in each else None
+                    yield Use(ObjectId(*kind, namespace, name), key, reference.get("optional") is True)
 
 
 def everything_used(spec: Json, namespace: str) -> set[ObjectId]:
@@ -30,17 +32,15 @@ def everything_used(spec: Json, namespace: str) -> set[ObjectId]:
         (kinds.CLAIM, dig(each, "persistentVolumeClaim", "claimName")) for each in _items(spec, "volumes")
     )
     used = {ObjectId(*kind, namespace, name) for kind, name in names if name}
-    return used | {key for key, _ in configuration_used(spec, namespace)}
+    return used | {each.object for each in configuration_used(spec, namespace)}
 
 
-def _in_containers(spec: Json) -> Iterator[tuple[tuple[str, str], Any, str | None]]:
+def _references(spec: Json, field: str) -> Iterator[Any]:
     for container in (*_items(spec, "containers"), *_items(spec, "initContainers")):
-        for kind, prefix in ((kinds.CONFIG_MAP, "configMap"), (kinds.SECRET, "secret")):
-            for source in _items(container, "envFrom"):
-                yield kind, dig(source, f"{prefix}Ref", "name"), None
-            for variable in _items(container, "env"):
-                reference = dig(variable, "valueFrom", f"{prefix}KeyRef")
-                yield kind, dig(reference, "name"), str(dig(reference, "key"))
+        yield from (each.get(f"{field}Ref") for each in _items(container, "envFrom"))
+        yield from (dig(each, "valueFrom", f"{field}KeyRef") for each in _items(container, "env"))
+    for volume in _items(spec, "volumes"):
+        yield from (each.get(field) for each in (volume, *_items(volume, "projected", "sources")))
 
 
 def _items(value: Json, *keys: str) -> list[Json]:

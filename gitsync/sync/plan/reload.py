@@ -1,7 +1,7 @@
 """Rolls a workload's pods when configuration that they read, or an object that they name, changes.
 
 The stamp on the pod template has two parts: a keyed digest of the configuration, and one of the
-`restart-on` objects. It moves only for a known change, so turning this on restarts nothing.
+`restart-on` objects. It moves only for a known change, so turning this on or off restarts nothing.
 """
 
 from collections.abc import Mapping
@@ -12,18 +12,23 @@ from gitsync.model import marks
 from gitsync.model.errors import ManifestError
 from gitsync.model.fields import ABSENT, get_field, with_field
 from gitsync.model.objects import ObjectId, dig
+from gitsync.state import layout
 from gitsync.state.key import differs
 from gitsync.sync import kinds
 from gitsync.sync.annotations import is_set
 from gitsync.sync.desired import Desired
 from gitsync.sync.digests import digest, storable
 from gitsync.sync.plan.kept_fields import with_live_values
+from gitsync.sync.plan.order import may_come_after
 from gitsync.sync.plan.pod_references import configuration_used
 from gitsync.sync.round import Round
-from gitsync.sync.view.cluster import Reference, reference_to
+from gitsync.sync.view.outsiders import Reference, content_of, reference_to
 from gitsync.sync.view.references import look_at
+from gitsync.sync.wait.verdicts import assessed
 
 STAMP = ("spec", "template", "metadata", "annotations", marks.RELOAD_DIGEST)
+# One of the app's own objects that is not in the cluster yet.
+_TO_COME = Reference({})
 
 
 class Reloads:
@@ -33,19 +38,24 @@ class Reloads:
 
     async def stamped(self) -> dict[ObjectId, Desired]:
         """Only the objects that this changes."""
-        found = {}
-        for key, each in self._objects.items():
-            if key.type in kinds.ROLLING and not each.hook and (self._reloads(each) or each.restart_on):
-                try:
-                    found[key] = await self._stamp(each)
-                except ApiError as error:
-                    if error.code != 403:
-                        raise
-                    cause = f"cannot watch what its pods restart for: {error}"
-                    raise ManifestError(
-                        [each.problem(cause, "Ask for that right, or turn reloading off")]
-                    ) from None
-        return found
+        return {key: await self.stamp(each) for key, each in self._objects.items() if self._has_stamp(each)}
+
+    async def stamp(self, desired: Desired) -> Desired:
+        try:
+            return await self._stamp(desired)
+        except ApiError as error:
+            if error.code != 403:
+                raise
+            cause = f"cannot watch what its pods restart for: {error}"
+            raise ManifestError(
+                [desired.problem(cause, "Ask for that right, or turn reloading off")]
+            ) from None
+
+    def _has_stamp(self, desired: Desired) -> bool:
+        if desired.id.type not in kinds.ROLLING or desired.hook or not kinds.pod_spec(desired.body):
+            return False
+        entry = self._round.ledger.inventory.get(desired.id)
+        return self._reloads(desired) or bool(desired.restart_on or (entry and entry.reload))
 
     def _reloads(self, desired: Desired) -> bool:
         if is_set(desired.body, marks.RELOAD, "false"):
@@ -59,62 +69,92 @@ class Reloads:
         known = (entry.reload if entry else "") or ("" if stamp is ABSENT else str(stamp))
         known_configuration, _, known_targets = known.partition("/")
 
-        configuration = await self._configuration(desired) if self._reloads(desired) else ""
-        targets = {key: await self._look(key) for key in desired.restart_on}
-        version = (
-            self._sealed([(*key, each and each.content) for key, each in targets.items()]) if targets else ""
-        )
-        # Pods started now would meet the old injector, or none.
-        unready = next((key for key, each in targets.items() if each and not each.ready), None)
-        if unready and (live is None or differs(known_targets, version)):
-            round.restarts_due[desired.id] = unready
-            version = known_targets if live else self._sealed("unready")
-        if any(each is None for each in targets.values()) and known_targets:
-            version = known_targets
-
-        current = f"{configuration}/{version}"
-        changed = differs(known_configuration, configuration) or differs(known_targets, version)
+        round.restarts_due.pop(desired.id, None)
+        targets = await self._targets(desired, known_targets, exists=live is not None)
+        configuration = await self._configuration(desired, known_configuration)
+        current = f"{configuration}/{targets}"
+        changed = differs(known_configuration, configuration) or differs(known_targets, targets)
         if changed or (live is None and not (entry and entry.uid)):
             stamp = current
-        body = with_field(desired.body, STAMP, stamp)
-        return desired.with_context(current, body=body, reload=current)
+        return desired.with_context(current, body=with_field(desired.body, STAMP, stamp), reload=current)
 
-    async def _configuration(self, desired: Desired) -> str:
-        values = {}
-        for key, used in configuration_used(kinds.pod_spec(desired.body), desired.id.namespace):
-            reference = await (self._own(self._objects[key]) if key in self._objects else self._look(key))
-            for name, value in (reference.content if reference else {}).items():
-                if used in (None, name):
-                    values[f"{key}/{name}"] = value
+    async def _targets(self, desired: Desired, known: str, exists: bool) -> str:
+        # Kustomize's commonAnnotations make the target name itself.
+        targets = {key: await self._look(key) for key in desired.restart_on if key != desired.id}
+        if not targets:
+            return ""
+        if known and None in targets.values():
+            return known
+        version = self._sealed([(*key, each and each.content) for key, each in targets.items()])
+        if not exists or differs(known, version):
+            for key, each in targets.items():
+                # Pods started now would meet the old injector, or none.
+                if each and not await self._is_ready(key, each):
+                    self._round.restarts_due[desired.id] = key
+                    return known if exists else self._sealed("unready")
+        return version
+
+    async def _is_ready(self, key: ObjectId, reference: Reference) -> bool:
+        resource = self._round.cluster.discovery.find(key.group, key.kind)
+        if resource and reference.live:
+            return (await assessed(self._round, key, resource, reference.live)).ready
+        return reference is not _TO_COME
+
+    async def _configuration(self, desired: Desired, known: str) -> str:
+        if not self._reloads(desired):
+            return ""
+        values: dict[str, str] = {}
+        for use in configuration_used(kinds.pod_spec(desired.body), desired.id.namespace):
+            content = await self._content(use.object, desired)
+            if content is None and not use.optional:
+                # No new pod could start, so those that run are left alone.
+                if known:
+                    self._round.restarts_due[desired.id] = use.object
+                return known
+            values |= {
+                f"{use.object}/{name}": each
+                for name, each in (content or {}).items()
+                if use.key in (None, name)
+            }
         return self._sealed(values)
 
-    async def _own(self, desired: Desired) -> Reference:
-        """As it will be after this sync, so that one commit makes one rollout."""
+    async def _content(self, key: ObjectId, reader: Desired) -> Mapping[str, str] | None:
+        """As the reader's new pods will find it, so that one commit makes one rollout."""
+        own = self._objects.get(key)
+        if own and not may_come_after(own, reader):
+            return self._once_applied(own)
+        found = await self._look(key)
+        return found.content if found and found is not _TO_COME else None
+
+    def _once_applied(self, desired: Desired) -> Mapping[str, str]:
         if (live := self._round.live.get(desired.resource, desired.id)) is None:
-            return reference_to(desired.body)
+            return content_of(desired.body)
         body = live.body()
-        ours = managed_fields.our_fields(body)
+        wanted, ours = content_of(with_live_values(desired, body)[0]), managed_fields.our_fields(body)
+        # A key added to a ConfigMap by hand is drift, and is about to go.
+        if desired.id.type == kinds.CONFIG_MAP and any(map(self._round.is_hand, live.managers)):
+            return wanted
         others = {
             name: value
-            for name, value in reference_to(body).content.items()
+            for name, value in content_of(body).items()
             if all(dig(ours, section, f"f:{name}") is None for section in ("f:data", "f:binaryData"))
         }
-        # A key added to a ConfigMap by hand is drift, and is about to go.
-        kept = (
-            others
-            if desired.id.type == kinds.SECRET or not any(map(self._round.is_hand, live.managers))
-            else {}
-        )
-        return Reference(kept | reference_to(with_live_values(desired, body)[0]).content, True)
+        return others | wanted
 
     async def _look(self, key: ObjectId) -> Reference | None:
         if key not in self._seen:
             if own := self._objects.get(key):
                 live = self._round.live.get(own.resource, key)
-                self._seen[key] = reference_to(live.body()) if live else Reference({}, False)
+                self._seen[key] = reference_to(live.body()) if live else _TO_COME
             else:
                 self._seen[key] = await look_at(self._round, key)
         return self._seen[key]
 
     def _sealed(self, value: object) -> str:
-        return storable(digest(value), True, self._round.key)
+        round = self._round
+        if round.key is None and round.rollout and round.rollout.applied_at is None:
+            round.notice(
+                "no pod is restarted for changed configuration, as gitsync may not read the Secret "
+                f"{layout.name_of(layout.KEY)} in {round.engine.store.namespace}. Ask for that right"
+            )
+        return storable(digest(value), True, round.key)

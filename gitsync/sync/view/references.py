@@ -2,7 +2,7 @@
 
 from gitsync.model.objects import ObjectId
 from gitsync.sync.round import Round
-from gitsync.sync.view.cluster import Reference
+from gitsync.sync.view.outsiders import Reference
 
 
 async def look_at(round: Round, key: ObjectId) -> Reference | None:

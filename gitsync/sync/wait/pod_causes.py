@@ -6,7 +6,8 @@ from contextlib import suppress
 from gitsync.cluster.discovery import EVENTS, PODS
 from gitsync.cluster.errors import ApiError
 from gitsync.cluster.live import LiveObject
-from gitsync.model.objects import ObjectId, dig
+from gitsync.health.pods import pod as judge_pod
+from gitsync.model.objects import Json, ObjectId, dig
 from gitsync.model.redact import redact
 from gitsync.model.status import Health, Verdict
 from gitsync.sync import kinds
@@ -30,8 +31,7 @@ async def with_pod_cause(round: Round, key: ObjectId, live: LiveObject, verdict:
     if not named:
         return verdict
     body = live.body()
-    template = dig(body, "spec", "template") or {}
-    selector = dig(body, "spec", "selector", "matchLabels") or dig(template, "metadata", "labels") or {}
+    selector = _selector(body)
     images = kinds.images(kinds.pod_spec(body))
     # A pod of the version that this commit replaces says nothing about this one.
     own = [(name, pod) for name, pod in named if selector.items() <= pod.labels.items()]
@@ -45,7 +45,10 @@ async def with_pod_cause(round: Round, key: ObjectId, live: LiveObject, verdict:
     if stuck:
         cause = f"Pod {name} is stuck on an earlier version, and is replaced only once you delete it"
     summary = f"{verdict.message.partition('. ')[0]}. " if verdict.final else ""
-    return Verdict(Health.DEGRADED, redact(summary + cause), verdict.final)
+    retrying = key.type == kinds.JOB and dig(body, "status", "ready")
+    return Verdict(
+        Health.PROGRESSING if retrying else Health.DEGRADED, redact(summary + cause), verdict.final
+    )
 
 
 def _runs(pod_images: Mapping[str, str], wanted: Mapping[str, str]) -> bool:
@@ -54,14 +57,40 @@ def _runs(pod_images: Mapping[str, str], wanted: Mapping[str, str]) -> bool:
 
 
 async def with_events(round: Round, unready: Mapping[ObjectId, Verdict]) -> dict[ObjectId, Verdict]:
-    """When time is up: a refusal to create pods or a volume is often told nowhere else."""
+    """When time is up: a refused pod, a missing volume or a failing probe is told nowhere else."""
     found = dict(unready)
     silent = [key for key, each in unready.items() if key.namespace and each.health is Health.PROGRESSING]
     for key in silent[:MAX_ASKED_FOR_EVENTS]:
-        selector = f"involvedObject.kind={key.kind},involvedObject.name={key.name},type=Warning"
         with suppress(ApiError):
-            if events := await round.api.items(EVENTS.path(key.namespace), {"fieldSelector": selector}):
-                last = max(events, key=lambda event: event.get("lastTimestamp") or "")
-                message = f"{unready[key].message.rstrip('.')}. Last warning: {last.get('message', '')[:400]}"
+            if warning := await _last_warning(round, key) or await _warning_of_a_pod(round, key):
+                message = f"{unready[key].message.rstrip('.')}. {warning}"
                 found[key] = Verdict(Health.PROGRESSING, redact(message))
     return found
+
+
+async def _last_warning(round: Round, key: ObjectId, lead: str = "Last warning") -> str:
+    selector = f"involvedObject.kind={key.kind},involvedObject.name={key.name},type=Warning"
+    events = await round.api.items(EVENTS.path(key.namespace), {"fieldSelector": selector})
+    last = max(events, key=lambda event: event.get("lastTimestamp") or "", default=None)
+    return f"{lead}: {last.get('message', '')[:400]}" if last else ""
+
+
+async def _warning_of_a_pod(round: Round, key: ObjectId) -> str:
+    """Of its newest pod that has not come up."""
+    entry = round.ledger.inventory.get(key)
+    resource = round.resource_of(key, entry) if entry and key.type in _MAKE_PODS else None
+    live = round.live.get(resource, key) if resource else None
+    if not (selector := _selector(live.body()) if live else None):
+        return ""
+    query = {"labelSelector": ",".join(f"{label}={value}" for label, value in selector.items())}
+    pods = await round.api.items(PODS.path(key.namespace), query)
+    waiting = [each["metadata"] for each in pods if not judge_pod(each).ready]
+    if not waiting:
+        return ""
+    name = max(waiting, key=lambda metadata: metadata["creationTimestamp"])["name"]
+    return await _last_warning(round, ObjectId(*kinds.POD, key.namespace, name), f"Pod {name}")
+
+
+def _selector(workload: Json) -> Json:
+    spec = workload.get("spec")
+    return dig(spec, "selector", "matchLabels") or dig(spec, "template", "metadata", "labels") or {}

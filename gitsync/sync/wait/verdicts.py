@@ -15,6 +15,7 @@ from gitsync.state.inventory import Entry, Run
 from gitsync.sync import kinds
 from gitsync.sync.annotations import is_set
 from gitsync.sync.round import Round
+from gitsync.sync.view.outsiders import CONFIGURATION
 from gitsync.sync.wait.pod_causes import with_pod_cause
 
 RECHECK_SECONDS = 15
@@ -30,13 +31,14 @@ def wanted_objects(round: Round) -> list[ObjectId]:
     return [key for key, entry in round.ledger.inventory.items() if not entry.departure and not entry.hook]
 
 
-async def judge(round: Round, keys: Iterable[ObjectId]) -> dict[ObjectId, Verdict]:
+async def judge(round: Round, keys: Iterable[ObjectId], *, mid_sync: bool = False) -> dict[ObjectId, Verdict]:
     """Puts the verdicts in the ledger's draft, and returns those that are not ready."""
     ledger, unready = round.ledger, {}
     for key in keys:
         verdict = await _verdict(round, key, ledger.inventory[key])
-        if verdict.ready and (target := round.restarts_due.get(key)):
-            verdict = Verdict(Health.PROGRESSING, f"Its pods restart once {target} is ready")
+        # A restart that is due comes after the last wave, so no wave may wait for it.
+        if verdict.ready and not mid_sync and (target := round.restarts_due.get(key)):
+            verdict = _restart_due(target)
         if verdict == _FINE:
             ledger.verdicts.pop(key, None)
         else:
@@ -44,6 +46,12 @@ async def judge(round: Round, keys: Iterable[ObjectId]) -> dict[ObjectId, Verdic
         if not verdict.ready:
             unready[key] = verdict
     return unready
+
+
+def _restart_due(target: ObjectId) -> Verdict:
+    if target.type in CONFIGURATION:
+        return Verdict(Health.PROGRESSING, f"No new pod can start until {target} exists. Create it")
+    return Verdict(Health.PROGRESSING, f"Its pods restart once {target} is ready")
 
 
 async def _verdict(round: Round, key: ObjectId, entry: Entry) -> Verdict:
@@ -62,7 +70,7 @@ async def _verdict(round: Round, key: ObjectId, entry: Entry) -> Verdict:
         return await _follow_run(round, key, entry, resource, live)
     if live is None:
         return Verdict(Health.DEGRADED, "It has been deleted, or has lost gitsync's label")
-    return await with_pod_cause(round, key, live, await _assessed(round, key, resource, live))
+    return await with_pod_cause(round, key, live, await assessed(round, key, resource, live))
 
 
 async def _follow_run(
@@ -76,11 +84,13 @@ async def _follow_run(
         body = last_seen.body()
         del body["metadata"]["deletionTimestamp"]
         last_seen = LiveObject(body)
-    verdict = await with_pod_cause(round, key, last_seen, await _assessed(round, key, resource, last_seen))
+    verdict = await with_pod_cause(round, key, last_seen, await assessed(round, key, resource, last_seen))
     if verdict.health is Health.HEALTHY or verdict.final:
         run = Run(entry.run.key, "failed" if verdict.final else "succeeded", clip(verdict.message, 400))
         round.ledger.inventory[key] = entry._replace(run=run)
         return _of_run(run)
+    if entry.hook and verdict.ready:  # A queue may hold a Job suspended until there is room.
+        verdict = Verdict(Health.PROGRESSING, verdict.message)
     return verdict if live else _VANISHED
 
 
@@ -89,7 +99,7 @@ def _of_run(run: Run) -> Verdict:
     return Verdict(Health.DEGRADED if failed else Health.HEALTHY, run.message, final=failed)
 
 
-async def _assessed(round: Round, key: ObjectId, resource: Resource, live: LiveObject) -> Verdict:
+async def assessed(round: Round, key: ObjectId, resource: Resource, live: LiveObject) -> Verdict:
     facts = round.cluster.facts
     stated = next((each for each in round.app.health_checks if each.matches(key)), None)
     hints = await facts.hints(resource) if needs_hints(key.group, key.kind) else None
