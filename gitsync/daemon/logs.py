@@ -220,7 +220,8 @@ def _change(change: Change) -> str:
     fields = _few(
         (each.path + (f" by {each.manager}" if each.manager else "") for each in change.fields), ", "
     )
-    return f"{change.object} ({fields})" if fields else str(change.object)
+    note = f": {change.note}" if change.drift and change.note else ""
+    return f"{change.object} ({fields}){note}" if fields else f"{change.object}{note}"
 
 
 def _few(texts: Iterable[str], separator: str = "; ") -> str:

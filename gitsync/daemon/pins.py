@@ -1,4 +1,6 @@
-"""Rollbacks: the commit that an app is held at, in place of the tip. Pure."""
+"""Rollbacks: the commit that an app is held at, in place of the tip."""
+
+from datetime import UTC, datetime
 
 from gitsync.config.app import App
 from gitsync.model.status import Outcome
@@ -10,7 +12,8 @@ def automatic_pin(
     app: App, status: Status, requests: Requests, tip_render: str | None
 ) -> AutomaticPin | None:
     """`tip_render` is None while the tip does not render; that lifts no pin."""
-    pin = status.pin or _after_failure(status)
+    suspended = requests.suspension(datetime.now(UTC))
+    pin = status.pin or (None if suspended else _after_failure(status))
     resumed = pin and requests.resume and requests.resume.failed_revision == pin.failed_revision
     superseded = pin and tip_render not in (None, pin.failed_render)
     return None if resumed or superseded or not app.rollback_on_failure else pin

@@ -9,6 +9,7 @@ from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from gitsync.config.app import App
 from gitsync.config.patterns import expand_pattern
+from gitsync.daemon.other_clusters import PROBE_SECONDS, wake_apps_of_silent_clusters
 from gitsync.daemon.polling import Poller, Pollers
 from gitsync.daemon.seats import Seats
 from gitsync.daemon.supervision import keep_running
@@ -47,6 +48,7 @@ class Roster:
 
     async def run(self) -> None:
         self._scheduler.add_job(self._full_check, "interval", seconds=FULL_CHECK_SECONDS)
+        self._scheduler.add_job(self._probe_clusters, "interval", seconds=PROBE_SECONDS)
         self._scheduler.start()
         try:
             async with asyncio.TaskGroup() as group:
@@ -150,6 +152,12 @@ class Roster:
                 await self._tips.forget_other_sources()
                 await self.seats.forget_the_dead()
             await self._untidy.wait(rings, None)
+
+    async def _probe_clusters(self) -> None:
+        with suppress(asyncio.CancelledError):  # The scheduler would log its own shutdown as an error.
+            await wake_apps_of_silent_clusters(
+                self._engine, (each.follower.app for each in self.workers.values())
+            )
 
     async def _full_check(self) -> None:
         """A net under the watches. It costs no request for an object."""

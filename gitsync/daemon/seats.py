@@ -36,7 +36,7 @@ class Seats:
         self.count = engine.settings.shards
         self.held: frozenset[int] = frozenset()
         self.last_tick = time.monotonic()
-        self._holder = ""
+        self._holder = self._role = ""
         self._since: dict[int, tuple[str, float]] = {}
         self._bell, self._own_lease = Bell(), Bell()
         self._tick_seconds = min(TICK_SECONDS, self._lease.seconds / 10)
@@ -110,6 +110,7 @@ class Seats:
                 await self._write(seat, self._holder)
                 counts[self._holder] += 1
         await self._hold(self._named_ours())
+        self._tell_role()
         if self.held and counts[self._holder] > min(counts.values()) + 1 and counts.total() == self.count:
             spare = max(self.held)
             await self._hold(self.held - {spare})
@@ -148,9 +149,14 @@ class Seats:
     async def _hold(self, seats: frozenset[int]) -> None:
         if seats != self.held:
             self.held = seats
-            shards = f" for shards {', '.join(map(str, sorted(seats)))}" if self.count > 1 else ""
-            _log.info(f"leading{shards}" if seats else "standing by")
+            self._tell_role()
             await self._changed()
+
+    def _tell_role(self) -> None:
+        shards = f" for shards {', '.join(map(str, sorted(self.held)))}" if self.count > 1 else ""
+        if (role := f"leading{shards}" if self.held else "standing by") != self._role:
+            self._role = role
+            _log.info(role)
 
     def _stored(self, seat: int) -> Json | None:
         return self._shelf.cached(layout.name_of(layout.SEAT, str(seat)))

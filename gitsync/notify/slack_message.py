@@ -58,10 +58,10 @@ def _blocks(same: Sequence[Alert]) -> Iterator[Json]:
     first = same[0]
     yield {"type": "header", "text": _text(_title(same), MAX_HEADER)}
     if len(same) > 1:
-        yield _section(", ".join(alert.app for alert in same))
+        yield _section(", ".join(sorted(alert.app for alert in same)))
     causes = (f"{name}: {_clip(cause, 2 * MAX_VALUE)}" for name, cause in first.causes)
-    details = islice(chain(*map(_change_lines, first.changes), causes), MAX_LINES)
-    more = max(sum(len(change.fields) or 1 for change in first.changes) + len(first.causes) - MAX_LINES, 0)
+    every = chain(*map(_change_lines, first.changes), causes)
+    details, more = list(islice(every, MAX_LINES)), sum(1 for _ in every)
     lines = [_clip(first.message, MAX_SECTION // 3), *(f"• {line}" for line in details)]
     if body := "\n".join([*lines, f"… and {more} more" if more else ""]).strip():
         yield _section(body)
@@ -76,13 +76,16 @@ def _blocks(same: Sequence[Alert]) -> Iterator[Json]:
 
 
 def _change_lines(change: Change) -> Iterator[str]:
+    note = f": {change.note}" if change.note else ""
     if change.fields:
+        if note and change.drift:
+            yield f"{change.object}{note}"
         yield from (f"{change.object}: {_field_line(field)}" for field in change.fields)
     elif change.drift and change.action is Action.CREATE:
-        yield f"{change.object} was deleted"
+        yield f"{change.object} was deleted{note}"
     else:
         waiting = " waits for approval to be pruned" if change.held else ""
-        yield f"{change.object}{waiting}" + (f": {change.note}" if change.note else "")
+        yield f"{change.object}{waiting}{note}"
 
 
 def _field_line(field: FieldChange) -> str:

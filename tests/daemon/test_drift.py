@@ -124,8 +124,8 @@ def test_reported_drift_stays_until_a_commit_changes_that_object_and_ignored_dri
     assert project.record("lax").status.sync == "Synced"
 
 
-def test_a_controller_that_insists_is_named_and_left_alone_but_a_person_is_not(project):
-    project.configure(interval="0.3s")
+def test_a_controller_that_insists_is_named_and_left_alone_but_a_person_is_not(project, slack):
+    project.configure(interval="0.3s", settings=WITH_SLACK)
     revision = project.commit(settings("git"))
     with project.daemon() as daemon:
         healthy_at(project, revision)
@@ -133,8 +133,8 @@ def test_a_controller_that_insists_is_named_and_left_alone_but_a_person_is_not(p
             edit(project, "mine", manager="rival")
             eventually(lambda: value(project) == "git")
         edit(project, "mine", manager="rival")
-        status = status_when(project, sync="OutOfSync", saying="rival changes it back")
-        assert "ignore: [{kind: ConfigMap, name: settings, managers: [rival]}]" in status.message
+        status_when(project, sync="OutOfSync", saying="rival changes it back")
+        hears(slack, "ignore: [{kind: ConfigMap, name: settings, managers: [rival]}]")
         edit(project, "mine again", manager="rival")
         let_it_poll(daemon)
         assert (value(project), alerts(daemon)) == ("mine again", ["drift", "drift"])

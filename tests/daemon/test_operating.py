@@ -115,6 +115,7 @@ def test_a_failed_commit_is_rolled_back_until_one_changes_the_app(project):
         assert project.cluster.writes_since(mark) == []
         assert healthy_at(project, project.commit(settings("fixed"))).pin is None
         assert alerts(daemon) == ["failed", "recovered"]
+        assert "after a rollback" in logged(daemon, kind="recovered")[0]["message"]
 
 
 def test_commits_wait_for_a_window_and_for_the_apps_they_depend_on(project):

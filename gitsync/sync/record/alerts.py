@@ -50,7 +50,10 @@ def note_transitions(round: Round, result: SyncFinished | None, unready: Mapping
             raise_alert(round, AlertKind.FAILED, result.message if result else status.message, causes=causes)
         ledger.status = status.but(failing=True)
     elif status.failing and status.is_applied and status.health is Health.HEALTHY and _has_succeeded(status):
-        raise_alert(round, AlertKind.RECOVERED, "healthy again")
+        rolled_back = status.history and status.history[0].rollback
+        raise_alert(
+            round, AlertKind.RECOVERED, "healthy again" + (", after a rollback" if rolled_back else "")
+        )
         ledger.status = status.but(failing=False)
 
     if status.hold and status.hold.id != status.alerted_hold:
