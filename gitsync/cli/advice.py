@@ -55,6 +55,8 @@ def conditions(view: AppView) -> Iterator[str]:
 def next_step(view: AppView, now: datetime) -> str:
     """Empty where nothing needs doing, or waiting is all there is to do."""
     name, status = view.name, view.status
+    if status.message.startswith("being uninstalled"):
+        return f"`gitsync uninstall {name}` finishes that"
     if status.left_behind:
         return f"put it back in the configuration, or delete it with `gitsync uninstall {name}`"
     if status.sync is SyncStatus.SUSPENDED or view.requests.pin:

@@ -110,7 +110,8 @@ class Target:
             return source, path
         local = Path(os.path.realpath(os.path.expanduser(source)))  # noqa: PTH111 (never raises)
         if source and local.is_dir():
-            return str(local), path
+            root = _checkout_around(local) if self.ref or _has_base_above(local / path) else local
+            return str(root), str(local.relative_to(root) / path)
         if not local.is_file():
             raise UsageError(
                 f"--from: {source!r} is no directory, file or Git URL. "
@@ -119,6 +120,20 @@ class Target:
         if self.ref or self.path:
             raise UsageError(f"{source} is one file. For --ref or --path, give its repository as --from")
         return str(local.parent), local.name
+
+
+def _has_base_above(directory: Path) -> bool:
+    try:
+        return any(b"../" in file.read_bytes() for file in directory.glob("[kK]ustomization*"))
+    except OSError:  # The render will say what is wrong with the file.
+        return False
+
+
+def _checkout_around(directory: Path) -> Path:
+    """Only where needed, as a source is read whole and a checkout can be a home directory."""
+    is_bare = (directory / "HEAD").is_file()
+    roots = (each for each in (directory, *directory.parents) if (each / ".git").exists())
+    return directory if is_bare else next(roots, directory)
 
 
 def _default_name(repo: str, path: str) -> str:

@@ -1,4 +1,5 @@
 import base64
+import shutil
 
 import yaml
 
@@ -26,6 +27,22 @@ def test_ref_chooses_the_commit(repo):
     repo.commit({"a.yaml": config_map("second")})
     for source in (repo.url, repo.path):
         assert call("render", "--from", source, "--ref", first).out == dump_yaml(config_map("first"))
+
+
+def test_an_overlay_reaches_its_base_inside_a_checkout_and_nothing_outside_one(repo, tmp_path):
+    files = {
+        "base/kustomization.yaml": "resources: [a.yaml]",
+        "base/a.yaml": config_map("pages"),
+        "overlay/kustomization.yaml": "resources: [../base]",
+    }
+    first = repo.commit(files)
+    repo.commit({"base/a.yaml": config_map("later")})
+    assert call("render", "--from", repo.path / "overlay").out == dump_yaml(config_map("later"))
+    assert call("render", "--from", repo.path / "base", "--ref", first).out == dump_yaml(config_map("pages"))
+
+    loose = shutil.copytree(repo.path, tmp_path / "loose", ignore=shutil.ignore_patterns(".git"))
+    refused = call("render", "--from", loose / "overlay")
+    assert (refused.code, "../base leaves" in refused.err) == (1, True)
 
 
 def test_values_reach_a_chart(repo):
