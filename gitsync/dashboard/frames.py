@@ -82,7 +82,7 @@ class _AppRow(NamedTuple):
             status.target.namespace,
             status.health,
             status.sync,
-            status.message or _worst_cause(view),
+            _held_because(view) or status.message or _worst_cause(view),
             status.commit,
             status.since,
             status.left_behind,
@@ -97,6 +97,12 @@ class _AppRow(NamedTuple):
     @property
     def url(self) -> str:
         return Address(self.name, self.state_namespace).url
+
+
+def _held_because(view: AppView) -> str:
+    """The recorded message goes on to list the objects, for which a row has no room."""
+    hold = view.status.hold
+    return f"Prune held: {hold.reason}" if hold and view.status.sync is SyncStatus.HELD else ""
 
 
 def _worst_cause(view: AppView) -> str:

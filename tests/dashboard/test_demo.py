@@ -1,4 +1,4 @@
-"""The demo as a newcomer meets it: its own sandbox and daemon, its dashboard, and the commands it suggests."""
+"""The demo as a newcomer meets it: its sandbox, daemon and dashboard, and the commands it suggests."""
 
 import re
 import signal
