@@ -31,7 +31,7 @@ def test_old_configuration_stays_while_old_pods_use_it(project):
     project.synced(*reader("web", "settings-1"), config_map("unused"))
     result = pushed(project, *reader("web", "settings-2", "missing"), timeout=1)
     assert result.outcome == "failed"
-    assert "settings-1: stays while pod web-" in result.message
+    assert "settings-1: stays while pod web-" in project.record().status.message
     assert names(project) == names(project, "Secret") == {"settings-1", "settings-2"}
 
     project.synced(*reader("web", "settings-3"))
@@ -41,8 +41,8 @@ def test_old_configuration_stays_while_old_pods_use_it(project):
 def test_a_renamed_deployment_serves_until_its_replacement_is_ready(project):
     project.synced(*reader("web", "settings-1"), service("web"))
     mark = project.cluster.mark()
-    result = pushed(project, *reader("shop", "settings-2", "missing"), service("web"), timeout=1)
-    assert "web: stays until the app is ready" in result.message
+    pushed(project, *reader("shop", "settings-2", "missing"), service("web"), timeout=1)
+    assert "web: stays until the app is ready" in project.record().status.message
     pushed(project, *reader("shop", "settings-2", "missing"), service("shop"), wait=False)
     assert deleted(project, mark) == []
 
@@ -112,6 +112,25 @@ def test_an_operator_outlives_its_resources_and_its_definition_goes_last(project
     assert inventory(project) == {"a"}
 
 
+def test_the_daemon_carries_a_prune_on_as_each_wait_ends(project):
+    group = group_of(project)
+    resource = with_metadata(widget(group, "w"), finalizers=[FINALIZER])
+    project.configure(interval="1s", prune="always")
+    project.synced(widget_definition(group), resource, *reader("web", "settings-1"))
+    mark = project.cluster.mark()
+    project.commit(*reader("shop", "settings-2", "missing"))
+    with project.daemon():
+        eventually(lambda: "web: stays until the app is ready" in project.record().status.message)
+        assert deleted(project, mark) == []
+        sha = project.commit(*reader("shop", "settings-2"))
+        eventually(lambda: "web: waits until Widget" in project.record().status.message)
+        assert deleted(project, mark) == ["widgets/w"]
+
+        set_metadata(project, f"Widget.{group}", "w", "operator", finalizers=None)
+        eventually(lambda: inventory(project) == {"shop", "settings-2"})
+        assert (len(deleted(project, mark)), project.record().status.healthy_revision) == (5, sha)
+
+
 def test_a_dead_webhook_that_leaves_too_does_not_block_the_prune(project):
     group = group_of(project)
     webhook = dead_webhook(project, ["widgets"], ["DELETE"], group)
@@ -124,7 +143,7 @@ def test_a_dead_webhook_that_leaves_too_does_not_block_the_prune(project):
 
 def test_an_object_that_never_finishes_terminating_holds_up_no_later_commit(project):
     project.synced(*config_maps("a", "b"), with_metadata(config_map("stuck"), finalizers=[FINALIZER]))
-    project.synced(*config_maps("a", "b"), timeout=2)
+    project.synced(*config_maps("a", "b"), timeout=4)
     assert "stuck is not gone yet" in notices(project)
 
     project.synced(*config_maps("a", "c"))
@@ -152,12 +171,17 @@ def test_a_renamed_service_keeps_its_node_port(project):
     assert pushed(project, typo).outcome == "failed"
     assert names(project, "Service") == {"new"}
 
+    project.cluster.create(with_metadata(node_port("unrelated", 30073), namespace=project.namespace))
+    assert pushed(project, node_port("newer", 30073, 30071), timeout=1).outcome == "failed"
+    assert names(project, "Service") == {"new", "unrelated"}
+
 
 def test_a_held_service_does_not_make_way(project):
     asks = {"argocd.argoproj.io/sync-options": "Prune=confirm"}
     project.synced(with_metadata(node_port("old", 30072), annotations=asks))
     result = pushed(project, node_port("new", 30072), timeout=1)
     assert (result.outcome, held(project), names(project, "Service")) == ("failed", {"old"}, {"old"})
+    assert "old, whose prune is held" in notices(project)
 
     assert project.sync(approve_prune=True).outcome == "healthy"
     assert names(project, "Service") == {"new"}

@@ -73,7 +73,14 @@ class Pruner:
         """Whether a departing object is behind this refusal. A cache may go on refusing after it is gone."""
         obstacles = in_the_way(error, desired, self._judged)
         await for_each(obstacles, self.delete)
+        for key in in_the_way(error, desired, self._held()):
+            self._round.notice(f"{desired.id} needs the place of {key}, whose prune is held. Approve it")
         return bool(obstacles)
+
+    def _held(self) -> dict[ObjectId, LiveObject]:
+        round, stored = self._round, self._ledger.stored
+        resources = ((key, round.resource_of(key, stored.inventory[key])) for key in stored.held())
+        return {key: live for key, each in resources if each and (live := round.live.get(each, key))}
 
     def _forget_aliases(self) -> None:
         """One object may be served in two API groups, and Git may have moved it between them."""
@@ -121,7 +128,8 @@ class Pruner:
         awaited = [key for key in awaited if not self._ledger.verdicts[key].ready]
         if not awaited or not all(self.cleared[key].terminating for key in awaited):
             return
-        patience = rollout.applied_at + min(TERMINATION_SECONDS, rollout.timeout / 2) - time.monotonic()
+        waited = time.monotonic() - rollout.applied_at
+        patience = min(TERMINATION_SECONDS - waited, rollout.seconds_left - rollout.timeout / 2)
         if patience > 0:
             self._round.look_again(patience)
             return

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from gitsync.config.app import App
 from gitsync.model.errors import GitsyncError
@@ -13,12 +14,14 @@ from gitsync.source.tree import Snapshot
 from gitsync.state.record import Record
 from gitsync.state.requests import read_requests
 from gitsync.sync.concurrently import for_each
-from gitsync.sync.engine import source_of
+from gitsync.sync.engine import Engine, source_of
 from gitsync.sync.prepare.revision import render_app
 from gitsync.sync.record.left_behind import has_left
 from gitsync.sync.round import Round
 
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
+# By app, with what it was made from. One commit may make each of a thousand apps ask about all the others.
+_declared: WeakKeyDictionary[Engine, dict[str, tuple[object, set[ObjectId]]]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -168,12 +171,18 @@ class Peers:
             return None
 
     async def _declarations(self, app: App, snapshot: Snapshot) -> set[ObjectId] | None:
+        known = _declared.setdefault(self._engine, {})
+        inputs = (app, snapshot.commit.revision, self._round.cluster.discovery.generation)
+        if app.name in known and known[app.name][0] == inputs:
+            return known[app.name][1]
         try:
             render = await render_app(self._engine, app, snapshot)
         except GitsyncError:
             return None
         namespace = app.namespace or await self._round.api.default_namespace()
-        return {self._addressed(ObjectId.of(each.body), namespace) for each in render.manifests}
+        keys = {self._addressed(ObjectId.of(each.body), namespace) for each in render.manifests}
+        known[app.name] = inputs, keys
+        return keys
 
     def _addressed(self, key: ObjectId, namespace: str) -> ObjectId:
         resource = self._round.cluster.discovery.find(key.group, key.kind)
