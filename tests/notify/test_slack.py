@@ -82,7 +82,7 @@ async def test_a_burst_is_merged_and_a_new_cause_does_not_wait_for_it(notifier, 
     notify(alert("drift", message="Reverted."))
     await async_eventually(lambda: len(slack.messages) == 2)
     assert slack.texts[1].startswith("Drift: shop")
-    assert "Failed: 129 apps\n" + ", ".join(f"team-{number}" for number in range(1, 130)) in slack.texts[1]
+    assert "Failed: 129 apps\n" + ", ".join(sorted(f"team-{n}" for n in range(1, 130))) in slack.texts[1]
     assert slack.rejected == []
 
 
