@@ -42,7 +42,11 @@ def inside(directory: str, path: str, where: str) -> str:
     """`path` as seen from `directory`, normalised. Refuses one that leaves the repository."""
     joined = posixpath.normpath(posixpath.join(directory, path))
     if joined.partition("/")[0] in ("", ".."):
-        raise refusal(where, f"the path {path} leaves the repository", "Use a relative path inside it.")
+        raise refusal(
+            where,
+            f"the path {path} leaves the repository",
+            "Use a path inside it, or give a directory that holds both as --from and the rest as --path.",
+        )
     return "" if joined == "." else joined
 
 

@@ -116,10 +116,12 @@ def test_other_common_mistakes_are_put_in_plain_words(project):
         "env has an item of the wrong shape": deployment("k", container={"env": ["A=1"]}),
         "spec.replicas must be a whole number": deployment("l", replicas=1.5),
         "binaryData.a is not base64": named("v1", "ConfigMap", "n", binaryData={"a": "!"}),
+        "spec.selector is required": deployment("o", selector=None),
         "Install its CustomResourceDefinition": named("example.com/v1", "Gadget", "m"),
     }
     message = refused(project, *mistakes.values())
     assert [words for words in mistakes if words not in message] == [], message
+    assert len(message.splitlines()) == len(mistakes)
 
 
 def test_a_missing_namespace_is_named_once(project):

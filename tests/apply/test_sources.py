@@ -1,5 +1,10 @@
 """What is applied is the tip, and belongs to the app's own source, path and namespace."""
 
+import re
+
+import pytest
+
+from gitsync.model.errors import UsageError
 from tests.support.cli import gitsync
 from tests.support.manifests import config_map
 from tests.support.repo import Repo
@@ -66,24 +71,23 @@ def test_a_sync_from_another_source_path_or_namespace_needs_adopt(project, tmp_p
     fork = Repo(tmp_path / "fork")
     fork.commit(files)
     project.repo.commit(files)
-    same = {"--from": project.repo.url, "--path": "staging", "-n": staging}
+    same = {"repo": project.repo.url, "path": "staging", "namespace": staging}
+    elsewhere = {"repo": fork.url, "path": "production", "namespace": production}
+    project.configure({"name": "app"} | same)
+    assert project.sync().outcome == "healthy"
+    mark, record = project.cluster.mark(), project.get("ConfigMap", "gitsync-app-app")
 
-    def run(command, changes, *more):
-        options = [word for pair in (same | changes).items() for word in pair]
-        return gitsync(
-            command, "--name=shop", f"--state-namespace={staging}", *options, *more, cluster=project.cluster
-        )
-
-    assert run("sync", {}).code == 0
-    mark, record = project.cluster.mark(), project.get("ConfigMap", "gitsync-app-shop")
-    elsewhere = {"--from": fork.url, "--path": "production", "-n": production}
-    for option, value in elsewhere.items():
-        result = run("sync", {option: value})
-        assert result.code == 2 and "--adopt" in result.err
-        assert same[option] in result.err and value in result.err
-    assert run("diff", elsewhere).code == 1
+    for key, value in elsewhere.items():
+        project.configure({"name": "app"} | same | {key: value})
+        with pytest.raises(UsageError, match=re.escape(f"is {same[key]}, not {value}.")):
+            project.sync()
+    options = ["--from", fork.url, "--path=production", "--name=app", f"--state-namespace={staging}"]
+    result = gitsync("sync", *options, "-n", production, cluster=project.cluster)
+    assert result.code == 2 and "--adopt" in result.err
+    project.configure({"name": "app"} | elsewhere)
+    assert {each.action for each in project.diff().changes} == {"create", "prune"}
     assert project.cluster.writes_since(mark) == []
-    assert project.get("ConfigMap", "gitsync-app-shop") == record
+    assert project.get("ConfigMap", "gitsync-app-app") == record
 
-    assert run("sync", elsewhere, "--adopt", "--approve-prune").code == 0
+    assert project.sync(adopt=True, approve_prune=True).outcome == "healthy"
     assert project.cluster.get("ConfigMap", "other", production) and not project.get("ConfigMap", "version")

@@ -127,6 +127,8 @@ def _invalid(desired: Desired, cause: Json) -> Problem:
     field, message = cause.get("field") or "", cause["message"]
     path = field_of(field, desired.body) if field != "<nil>" else ()
     if "`selector` does not match template `labels`" in message:
+        if not dig(desired.body, "spec", "selector"):
+            return desired.problem("is required", "Add it", ("spec", "selector"))
         selector = dig(desired.body, "spec", "selector", "matchLabels") or {}
         wanted = ", ".join(f"`{key}: {value}`" for key, value in selector.items()) or "the labels it asks for"
         return desired.problem(
