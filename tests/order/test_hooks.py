@@ -115,12 +115,12 @@ def test_argo_hooks_surround_the_waves_and_the_last_waits_for_health(project):
         sync.waits_for("web", "ImagePullBackOff")
         assert project.get("ConfigMap", "smoke") is None
         project.cluster.kubectl("set", "image", "deployment/web", "main=web:1", "-n", project.namespace)
-        sync.result()
+        assert sync.result().outcome == "healthy"
     log = [
         name.partition("unnamed-")[0] + "job" if "unnamed-" in name else name
         for name in written(project, mark)
     ]
-    assert log[:4] == ["job", "web", "-job", "smoke"]
+    assert log == ["job", "web", "-job", "smoke"]
 
 
 def test_a_hook_runs_once_across_a_killed_sync(project):

@@ -51,7 +51,7 @@ def test_a_quota_that_refuses_pods_is_named_for_each_kind_of_workload(project):
     project.sync(wait=False)
 
     def causes():
-        return [each.message for each in project.sync(timeout=0.1).unready.values()]
+        return [each.message for each in project.sync(timeout=0.001).unready.values()]
 
     eventually(lambda: sum("exceeded quota: small" in each for each in causes()) == 3)
 
@@ -69,7 +69,7 @@ def test_a_warning_that_only_a_pod_s_event_holds_is_shown_when_time_is_up(projec
     }
     project.cluster.create(event | {"type": "Warning", "message": "Readiness probe failed: HTTP 404"})
 
-    assert f"Pod {place['name']}: Readiness probe failed: HTTP 404" in project.sync(timeout=0.1).message
+    assert f"Pod {place['name']}: Readiness probe failed: HTTP 404" in project.sync(timeout=0.001).message
 
 
 def test_a_custom_resource_is_judged_only_once_its_controller_has_seen_the_change(project):
