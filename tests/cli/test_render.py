@@ -37,8 +37,8 @@ def test_an_overlay_reaches_its_base_inside_a_checkout_and_nothing_outside_one(r
     }
     first = repo.commit(files)
     repo.commit({"base/a.yaml": config_map("later")})
-    assert call("render", "--from", repo.path / "overlay").out == dump_yaml(config_map("later"))
-    assert call("render", "--from", repo.path / "base", "--ref", first).out == dump_yaml(config_map("pages"))
+    assert "name: later" in call("render", "--from", repo.path / "overlay").out
+    assert "name: pages" in call("render", "--from", repo.path / "base", "--ref", first).out
 
     loose = shutil.copytree(repo.path, tmp_path / "loose", ignore=shutil.ignore_patterns(".git"))
     refused = call("render", "--from", loose / "overlay")

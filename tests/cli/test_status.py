@@ -146,5 +146,5 @@ def test_it_is_a_kubectl_plugin_and_completes_the_names_of_apps(project, tenant)
     project.configure("app", "another")
     project.synced(config_map("pages"))
     assert run("kubectl", "gitsync", "status", "app").startswith("app: Synced, Healthy")
-    assert complete("gitsync status a") == ["app"]
+    assert eventually(lambda: complete("gitsync status a")) == ["app"]  # It gives up on a slow cluster.
     assert complete(f"gitsync sync -c {project.config} an") == ["another"]

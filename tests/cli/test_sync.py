@@ -4,11 +4,14 @@ import signal
 import pytest
 
 from gitsync.cli import progress
+from gitsync.model.events import Waiting
+from gitsync.model.objects import ObjectId
+from gitsync.model.status import Health, Verdict
 from gitsync.model.yamltext import dump_yaml
 from tests.cli.calling import COLOUR, on_terminal, steady
 from tests.support.cli import running
 from tests.support.manifests import config_map, deployment, service
-from tests.support.waiting import eventually
+from tests.support.waiting import async_eventually, eventually
 
 NEEDS_A_SECRET = {"envFrom": [{"secretRef": {"name": "late"}}]}
 
@@ -48,18 +51,25 @@ def test_a_pod_in_trouble_is_named_at_once_and_ctrl_c_ends_the_wait(tenant, repo
     assert "Traceback" not in result.err
 
 
-def test_a_long_wait_is_mentioned_and_a_timeout_exits_1(cli, repo, namespace, monkeypatch):
+def test_no_wait_exits_0_once_applied_and_a_timeout_exits_1(cli, repo):
     repo.commit({"web.yaml": deployment("web", "slow-600")})
     applied = cli("sync", "--from", repo.url, "--no-wait")
     assert (applied.code, applied.out.endswith("without waiting: 1 created; 1 not ready\n")) == (0, True)
 
-    monkeypatch.setattr(progress, "FIRST_REMINDER_SECONDS", 0)
-    monkeypatch.setattr(progress, "REMINDER_SECONDS", 0.3)
-    result = cli("sync", "--from", repo.url, "--timeout", "2s")
+    result = cli("sync", "--from", repo.url, "--timeout", "1s")
     assert (result.code, result.out.startswith("Failed to sync ")) == (1, True)
-    assert "error: not ready after 2s\n" in result.err
-    assert "Waiting: 0 of 1 object ready after TIME\n  Deployment NS/web: " in steady(
-        result.err, NS=namespace
+    assert re.search(r"error: not ready after 1s\nerror: Deployment \S+/web: ", result.err)
+
+
+async def test_off_a_terminal_a_long_rollout_is_mentioned_with_its_latest_step_only(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "FIRST_REMINDER_SECONDS", 0)
+    web = ObjectId("apps", "Deployment", "shop", "web")
+    async with progress.shown_progress() as shown:
+        for step in ("0 of 1 pod updated", "0 of 1 pod ready"):
+            shown.on_event(Waiting("shop", 2, {web: Verdict(Health.PROGRESSING, step)}))
+        said = await async_eventually(lambda: capsys.readouterr().err)
+    assert (
+        steady(said) == "Waiting: 1 of 2 objects ready after TIME\n  Deployment shop/web: 0 of 1 pod ready\n"
     )
 
 
