@@ -172,6 +172,8 @@ class AppSync:
         if not tending:
             ledger.status = ledger.status.but(notices=tuple(round.notices))
 
+        if round.rollout:
+            round.rollout.is_late = not round.rollout.seconds_left
         unready = await self._judge(round)
         if round.rollout is None and not unready:
             round.rollout = self._late_success(round)
@@ -201,7 +203,7 @@ class AppSync:
             unready = dict.fromkeys(wanted_objects(round), unknown)
             round.ledger.verdicts.update(unready)
             return unready
-        if unready and round.rollout and round.rollout.wait and not round.rollout.seconds_left:
+        if unready and round.rollout and round.rollout.wait and round.rollout.is_late:
             return await with_events(round, unready)
         return unready
 

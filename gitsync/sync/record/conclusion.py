@@ -25,6 +25,10 @@ def note_start(round: Round) -> None:
         rollout.continue_from(earlier)
     if not rollout.announced:
         rollout.is_retry = earlier is not None or (rollout.render != "" and rollout.render == status.render)
+    if ledger.inventory and status.target.cluster not in (round.target.cluster, "unknown"):
+        round.notice(
+            f"it has moved to another cluster; its objects on {status.target.cluster or 'this one'} stay there"
+        )
     has_daemon = engine.daemon or (status.daemon and not status.left_behind)
     ledger.status = status.but(target=round.target, daemon=has_daemon, left_behind=False)
     if engine.daemon or not has_daemon:
@@ -153,7 +157,7 @@ def _outcome(round: Round, awaited: Unready) -> Outcome:
     if status.sync is SyncStatus.FAILED:
         return Outcome.FAILED
     if awaited and round.rollout.wait:
-        hopeless = not round.rollout.seconds_left or any(each.final for each in awaited.values())
+        hopeless = round.rollout.is_late or any(each.final for each in awaited.values())
         return Outcome.FAILED if hopeless else Outcome.RUNNING
     return Outcome.HELD if status.hold else Outcome.APPLIED if awaited else Outcome.HEALTHY
 
