@@ -19,7 +19,7 @@ from gitsync.model.status import Health
 
 FRAME_SECONDS = 0.1
 # Off a terminal, an ordinary rollout is mentioned only once it takes long. CI systems end a silent job.
-FIRST_REMINDER_SECONDS = 15
+FIRST_REMINDER_SECONDS = 15.0
 REMINDER_SECONDS = 60
 # On a terminal, an app's further creations and updates are only counted. Deletions are always named.
 MAX_WRITES_NAMED = 20
