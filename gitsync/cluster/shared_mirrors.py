@@ -36,6 +36,7 @@ class SharedMirrors(Generic[T]):
         self._api, self._params, self._keep, self._changed = api, params, keep, changed
         self._wide, self._watching = wide, watching
         self._mirrors: dict[_Scope, Mirror[T]] = {}
+        self._last_used: dict[_Scope, float] = {}
         self._refusals: dict[_Scope, tuple[ApiError, float]] = {}
         self._locks: defaultdict[_Scope, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -61,6 +62,7 @@ class SharedMirrors(Generic[T]):
 
     async def _open(self, resource: Resource, namespace: str, api: Api, remember_refusal: bool) -> Mirror[T]:
         scope = (resource, namespace, api.user)
+        self._last_used[scope] = time.monotonic()
         async with self._locks[scope]:
             if (mirror := self._mirrors.get(scope)) and not mirror.lost:
                 return mirror
@@ -84,6 +86,15 @@ class SharedMirrors(Generic[T]):
         self._watching = True
         for mirror in self._mirrors.values():
             mirror.follow()
+
+    async def close_unused(self, seconds: float) -> None:
+        """Ends the watches that nobody has opened for that long."""
+        idle = [scope for scope, used in self._last_used.items() if time.monotonic() - used >= seconds]
+        mirrors = [self._mirrors[scope] for scope in idle if scope in self._mirrors]
+        for scope in idle:
+            for known in (self._last_used, self._mirrors, self._refusals, self._locks):
+                known.pop(scope, None)
+        await asyncio.gather(*(mirror.close() for mirror in mirrors))
 
     async def close(self) -> None:
         await asyncio.gather(*(mirror.close() for mirror in self._mirrors.values()))

@@ -31,7 +31,7 @@ class Sighting:
 
 class Follower:
     def __init__(
-        self, engine: Engine, app: App, poller: Poller, seen: Callable[[Sighting, bool], None]
+        self, engine: Engine, app: App, poller: Poller, seen: Callable[[Sighting, Sighting | None], None]
     ) -> None:
         self._engine, self.app, self.poller, self._seen = engine, app, poller, seen
         self.latest: Sighting | None = None
@@ -52,15 +52,18 @@ class Follower:
 
     async def look(self) -> None:
         async with self._lock:
-            snapshot, fetch_error, started = self.poller.latest, self.poller.error, time.monotonic()
+            app, started = self.app, time.monotonic()
+            snapshot, fetch_error = self.poller.latest, self.poller.error
             if snapshot is None and fetch_error is None:
                 return
             render, error = None, None
             try:
-                render = await render_app(self._engine, self.app, snapshot) if snapshot else None
+                render = await render_app(self._engine, app, snapshot) if snapshot else None
             except GitsyncError as failure:
                 error = failure
+            if app is not self.app:
+                return  # It was reconfigured meanwhile, so this may be a commit of another ref.
             steps = {"fetch": round(self.poller.seconds, 3), "render": round(time.monotonic() - started, 3)}
             sighting = Sighting(snapshot, render, fetch_error or error, fetch_error is None, steps)
-            changed, self.latest = not sighting.is_like(self.latest), sighting
-            self._seen(sighting, changed)
+            earlier, self.latest = self.latest, sighting
+            self._seen(sighting, earlier)

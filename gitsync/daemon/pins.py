@@ -1,6 +1,7 @@
 """Rollbacks: the commit that an app is held at, in place of the tip."""
 
 from datetime import UTC, datetime
+from itertools import takewhile
 
 from gitsync.config.app import App
 from gitsync.model.status import Outcome
@@ -21,10 +22,12 @@ def automatic_pin(
 
 def _after_failure(status: Status) -> AutomaticPin | None:
     last = status.history[0] if status.history else None
-    if last is None or last.outcome is not Outcome.FAILED or last.rollback or not last.written:
+    if last is None or last.outcome is not Outcome.FAILED or last.rollback:
         return None
     healthy = status.healthy_revision or ""
-    if healthy in ("", last.commit.revision) or healthy.startswith("sha256:") or not status.render:
+    # The commit that did the damage may have been superseded by one that failed before any write.
+    since_healthy = takewhile(lambda attempt: attempt.commit.revision != healthy, status.history)
+    if not healthy or healthy.startswith("sha256:") or not any(each.written for each in since_healthy):
         return None
     return AutomaticPin(revision=healthy, failed_revision=last.commit.revision, failed_render=status.render)
 

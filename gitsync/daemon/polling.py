@@ -34,7 +34,7 @@ class Poller:
         self._bell.ring()
 
     async def run(self) -> None:
-        retry = BackOff(MAX_RETRY_SECONDS)
+        retry = BackOff(max_seconds=MAX_RETRY_SECONDS)
         while True:
             rings, before = self._bell.rings, (self.latest, str(self.error))
             done, self._next_done = self._next_done, asyncio.Event()
@@ -52,6 +52,11 @@ class Poller:
         """Returns once a poll that began after this call has ended."""
         self.wake()
         await self._next_done.wait()
+
+    def retire(self) -> None:
+        """Nobody may be left waiting for a poll that will not come."""
+        self._next_done.set()
+        self._loader.forget(self.app)
 
     async def _poll(self) -> None:
         # One dropped connection is not worth an alert.
@@ -96,6 +101,7 @@ class Pollers:
             poller, task = self._running.pop(key)
             self._scheduler.remove_job(str(id(poller)))
             task.cancel()
+            poller.retire()
             self._ending.add(task)
             task.add_done_callback(self._ending.discard)
         for key, app in eager.items():

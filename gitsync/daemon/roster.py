@@ -164,3 +164,5 @@ class Roster:
         self._untidy.ring()
         for name in self.workers:
             self._engine.bells.ring(name)
+        # Each full check has every app open what it still needs.
+        await self._engine.close_unused_watches(2 * FULL_CHECK_SECONDS)

@@ -61,9 +61,11 @@ class Worker:
         same = self._recorded and self._recorded[0].is_like(self.follower.latest)
         return self._recorded[1] if self._recorded and same else None
 
-    def _seen(self, sighting: Sighting, changed: bool) -> None:
+    def _seen(self, sighting: Sighting, earlier: Sighting | None) -> None:
+        changed = not sighting.is_like(earlier)
+        moved = earlier is None or sighting.snapshot is not earlier.snapshot
         self._outdated |= changed and sighting.error is None and not self._pinned
-        if changed or self._minds_peers:
+        if changed or (moved and self._minds_peers):
             self._sync.retry.reset()
             self._bell.ring()
         self._progressed()

@@ -54,7 +54,9 @@ def inherit(app: str, status: Status, tips: Iterable[Tip]) -> Status:
         same_ref = (tip.source, tip.ref) == (status.target.source, status.target.ref)
         if same_ref and tip.unchanged_since.get(app) == status.commit.revision:
             healthy = status.healthy_revision
-            inherited = tip.commit.revision if healthy == status.commit.revision else healthy
+            # Two commits that fail to render alike may still differ.
+            is_running = healthy == status.commit.revision and status.render == status.applied_render
+            inherited = tip.commit.revision if is_running else healthy
             return status.but(commit=tip.commit, healthy_revision=inherited)
     return status
 

@@ -120,6 +120,9 @@ class Engine:
                         await create_namespace(self.api, self.store.namespace)
                 self._state_namespace_made = True
 
+    async def close_unused_watches(self, seconds: float) -> None:
+        await asyncio.gather(*(cluster.close_unused(seconds) for cluster in self._clusters.values()))
+
     async def close(self) -> None:
         await asyncio.gather(*(cluster.close() for cluster in self._clusters.values()))
         await self.lease.close()

@@ -61,6 +61,10 @@ class Loader:
     def latest(self, app: App) -> Snapshot | None:
         return self._latest.get(source_key(app))
 
+    def forget(self, app: App) -> None:
+        """Its source is no longer polled, so what was last seen will soon be wrong."""
+        self._latest.pop(source_key(app), None)
+
     def prefetch(self, app: App) -> None:
         """Lets Git work while the caller loads the cluster's credentials."""
         if (key := source_key(app)) not in self._first_fetches:

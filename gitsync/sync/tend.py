@@ -24,6 +24,8 @@ from gitsync.sync.wait.verdicts import judge, wanted_objects
 
 async def repair(round: Round, revisions: Sequence[Revision], drifts: Drifts, hands_off: bool) -> None:
     """Puts objects back to what was last applied, whatever the tip holds."""
+    if round.ledger.damaged:
+        return  # Entries made now would pass for the whole inventory.
     round.key = next((each.key for each in revisions if each.key), None)
     objects = _last_applied(round, revisions)
     await round.open_live(objects.values())

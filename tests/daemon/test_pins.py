@@ -28,3 +28,8 @@ def test_nothing_is_rolled_back_while_suspended_or_if_nothing_was_written():
 def test_only_a_commit_in_the_history_can_be_asked_for():
     assert requested_pin(FAILED, Requests(pin=Pin(revision="bad"))) == "bad"
     assert requested_pin(FAILED, Requests(pin=Pin(revision="never run"))) is None
+
+
+def test_a_bad_commit_is_rolled_back_even_if_one_that_wrote_nothing_superseded_it():
+    history = (FAILURE.but(commit=Commit("worse"), written={}), FAILURE.but(outcome="superseded"))
+    assert automatic_pin(APP, FAILED.but(render="", history=history), Requests(), None).revision == "good"

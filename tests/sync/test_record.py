@@ -2,8 +2,11 @@
 
 import asyncio
 
+from gitsync.cluster.discovery import CONFIG_MAPS
 from gitsync.model.events import Alert
 from gitsync.state.encoding import MAX_HISTORY
+from gitsync.sync.engine import open_engine
+from gitsync.sync.pipeline import AppSync
 from tests.support.manifests import config_map, deployment
 from tests.support.waiting import async_eventually
 
@@ -151,3 +154,31 @@ def test_an_app_is_not_synced_before_the_one_it_depends_on_is_healthy(project):
 
     project.commit(config_map("base"), app="base")
     assert [each.outcome for each in asyncio.run(project.sync_all())] == ["healthy", "healthy"]
+
+
+async def test_tending_never_passes_a_damaged_inventory_off_as_whole(project):
+    project.commit(config_map("settings"))
+    await project.sync_all()
+    project.cluster.patch(
+        "ConfigMap", "gitsync-app-app", project.namespace, {"binaryData": {"inventory": "AAAA"}}
+    )
+    async with open_engine(project.setup(), lambda event: None) as engine:
+        sync = AppSync(engine, engine.settings.apps[0])
+        await sync.tend(
+            [await sync.revisions.at(sync.app, await engine.loader.fetch(sync.app))], hands_off=True
+        )
+
+    assert project.record().damaged
+
+
+async def test_watches_that_nobody_uses_are_closed_and_open_again_on_demand(project):
+    project.commit(config_map("settings"))
+    async with open_engine(project.setup(), lambda event: None) as engine:
+        mirrors = engine.cluster(None).ours
+        first = await mirrors.open(CONFIG_MAPS, project.namespace, engine.api)
+        await engine.close_unused_watches(3600)
+        assert not first.lost
+
+        await engine.close_unused_watches(0)
+        assert first.lost
+        assert not (await mirrors.open(CONFIG_MAPS, project.namespace, engine.api)).lost

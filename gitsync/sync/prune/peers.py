@@ -1,6 +1,9 @@
 """The other apps of this installation: what they want, and what they have let go."""
 
+import asyncio
 import re
+import time
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,8 +23,8 @@ from gitsync.sync.record.left_behind import has_left
 from gitsync.sync.round import Round
 
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
-# By app, with what it was made from. One commit may make each of a thousand apps ask about all the others.
-_declared: WeakKeyDictionary[Engine, dict[str, tuple[object, set[ObjectId]]]] = WeakKeyDictionary()
+# What others declare is fixed by the commit. This bounds the age of what their records say.
+SURVEY_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,17 @@ class Peer:
 class Wants:
     by_object: dict[ObjectId, str] = field(default_factory=dict)  # to the app's name
     unrendered: list[Peer] = field(default_factory=list)
+
+
+@dataclass
+class _Survey:
+    inputs: object = None
+    answers: dict[str, Wants] = field(default_factory=dict)
+    good_until: float = 0
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+_surveys: WeakKeyDictionary[Engine, defaultdict[object, _Survey]] = WeakKeyDictionary()
 
 
 class Peers:
@@ -69,11 +83,28 @@ class Peers:
     async def wants(self) -> Wants:
         if self._wants is None:
             wants = Wants()
-            records = {each.name: each for each in await self._engine.store.read_all()}
-            names = (records.keys() | self._configured().keys()) - {self._round.app.name}
-            await for_each(sorted(names), lambda name: self._ask(records.get(name) or Record(name), wants))
+            for name, answer in (await self._survey()).items():
+                if name != self._round.app.name:
+                    wants.by_object.update(answer.by_object)
+                    wants.unrendered += answer.unrendered
             self._wants = wants
         return self._wants
+
+    async def _survey(self) -> dict[str, Wants]:
+        """One commit may make each of a thousand apps ask about all the others, so they share the answer."""
+        engine, round = self._engine, self._round
+        survey = _surveys.setdefault(engine, defaultdict(_Survey))[source_key(round.app), round.app.cluster]
+        async with survey.lock:
+            inputs = (self._snapshot and self._snapshot.commit, id(engine.settings))
+            if survey.inputs != inputs or time.monotonic() > survey.good_until:
+                records = {each.name: each for each in await engine.store.read_all()}
+                answers = {name: Wants() for name in sorted(records.keys() | self._configured().keys())}
+                await for_each(
+                    answers, lambda name: self._ask(records.get(name) or Record(name), answers[name])
+                )
+                survey.inputs, survey.answers = inputs, answers
+                survey.good_until = time.monotonic() + SURVEY_SECONDS
+            return survey.answers
 
     async def blockers(self, known: Collection[str], revision: str | None) -> list[str]:
         """Apps that do not render, and are `known` blockers or have changed since that revision."""
@@ -171,18 +202,12 @@ class Peers:
             return None
 
     async def _declarations(self, app: App, snapshot: Snapshot) -> set[ObjectId] | None:
-        known = _declared.setdefault(self._engine, {})
-        inputs = (app, snapshot.commit.revision, self._round.cluster.discovery.generation)
-        if app.name in known and known[app.name][0] == inputs:
-            return known[app.name][1]
         try:
             render = await render_app(self._engine, app, snapshot)
         except GitsyncError:
             return None
         namespace = app.namespace or await self._round.api.default_namespace()
-        keys = {self._addressed(ObjectId.of(each.body), namespace) for each in render.manifests}
-        known[app.name] = inputs, keys
-        return keys
+        return {self._addressed(ObjectId.of(each.body), namespace) for each in render.manifests}
 
     def _addressed(self, key: ObjectId, namespace: str) -> ObjectId:
         resource = self._round.cluster.discovery.find(key.group, key.kind)

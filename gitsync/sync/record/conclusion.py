@@ -26,9 +26,8 @@ def note_start(round: Round) -> None:
     if not rollout.announced:
         rollout.is_retry = earlier is not None or (rollout.render != "" and rollout.render == status.render)
     if ledger.inventory and status.target.cluster not in (round.target.cluster, "unknown"):
-        round.notice(
-            f"it has moved to another cluster; its objects on {status.target.cluster or 'this one'} stay there"
-        )
+        old_cluster = status.target.cluster or "this one"
+        round.notice(f"it has moved to another cluster; its objects on {old_cluster} stay there")
     has_daemon = engine.daemon or (status.daemon and not status.left_behind)
     ledger.status = status.but(target=round.target, daemon=has_daemon, left_behind=False)
     if engine.daemon or not has_daemon:

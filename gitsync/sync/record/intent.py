@@ -54,3 +54,4 @@ def withdraw_intent(round: Round, steps: Iterable[Step]) -> None:
             round.ledger.inventory[step.desired.id] = step.entry
         else:
             round.ledger.inventory.pop(step.desired.id, None)
+            round.ledger.verdicts.pop(step.desired.id, None)

@@ -45,19 +45,21 @@ class ClusterView:
         self.references = SharedMirrors(
             api, {}, reference_to, self._object_changed, wide=False, watching=watching
         )
+        self._all = (self.ours, self.autoscalers, self.troubled_pods, self.references)
         # A Job with a short TTL is last seen in the event that tells of its deletion.
         self.vanished: OrderedDict[ObjectId, LiveObject] = OrderedDict()
         # Which app is about to create each object, so that two that declare it never both write it.
         self.creating: dict[ObjectId, str] = {}
 
     def follow(self) -> None:
-        for mirrors in (self.ours, self.autoscalers, self.troubled_pods, self.references):
+        for mirrors in self._all:
             mirrors.follow()
 
+    async def close_unused(self, seconds: float) -> None:
+        await asyncio.gather(*(mirrors.close_unused(seconds) for mirrors in self._all))
+
     async def close(self) -> None:
-        await asyncio.gather(
-            self.ours.close(), self.autoscalers.close(), self.troubled_pods.close(), self.references.close()
-        )
+        await asyncio.gather(*(mirrors.close() for mirrors in self._all))
 
     def _ours_changed(
         self, key: ObjectId, old: LiveObject | None, new: LiveObject | None, body: Json | None

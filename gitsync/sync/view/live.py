@@ -30,7 +30,8 @@ class LiveView:
         return resource.version in self._cluster.discovery.versions(resource.group, resource.kind)
 
     async def open(self, scopes: Iterable[Scope]) -> None:
-        wanted = set(scopes) - self._mirrors.keys() - self._refusals.keys()
+        alive = {scope for scope, mirror in self._mirrors.items() if not mirror.lost}
+        wanted = set(scopes) - alive - self._refusals.keys()
         spread = Counter(resource for resource, _ in wanted)
 
         async def open_one(scope: Scope) -> None:
