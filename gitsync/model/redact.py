@@ -24,6 +24,12 @@ MIN_LENGTH = 6
 # The least recently read values are forgotten past this, so that rotation cannot grow memory for ever.
 MAX_VALUES = 100_000
 
+# The rest of a Secret is masked, since a value may be under a misspelt or misplaced key.
+_PUBLIC_FIELDS = frozenset({"apiVersion", "kind", "metadata", "type", "immutable"})
+_PUBLIC_METADATA = frozenset(
+    {"name", "generateName", "namespace", "labels", "annotations", "finalizers", "ownerReferences"}
+)
+
 _URL_CREDENTIALS = re.compile(r"(?<=://)(?!git@)[^/\s]+@")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -81,12 +87,17 @@ def protect_object(body: Json) -> None:
     """Protects the values of a Secret. Other kinds are left alone."""
     if not is_secret(body):
         return
-    for section in ("data", "stringData"):
-        values = body.get(section)
-        for value in values.values() if isinstance(values, dict) else ():
-            protect(str(value))
-            if section == "data":
-                protect(_decoded(str(value)))
+    for place in (body, body.get("metadata")):
+        for section, values in place.items() if isinstance(place, dict) else ():
+            for key, value in values.items() if _holds_values(section) and isinstance(values, dict) else ():
+                protect(str(value))
+                protect(key.partition(":")[2])  # `{pin:1234}`, with no space, is one key.
+                if section == "data":
+                    protect(_decoded(str(value)))
+
+
+def _holds_values(section: str) -> bool:
+    return section.lower().endswith("data") and section != "metadata"
 
 
 def _decoded(value: str) -> str:
@@ -102,22 +113,29 @@ def redact(text: str) -> str:
 
 
 def is_secret(body: Json) -> bool:
-    return body.get("kind") == "Secret" and body.get("apiVersion") == "v1"
+    """Also one that is mistyped: its values are no less secret."""
+    group = str(body.get("apiVersion")).rpartition("/")[0]
+    return str(body.get("kind")).lower() in ("secret", "secrets") and "." not in group
 
 
 def mask_object(body: Json) -> Json:
     """A copy to show: a Secret keeps its keys only, and protected values are hidden wherever they are."""
     if is_secret(body):
-        body = body | {key: _masked(body[key]) for key in ("data", "stringData") if body.get(key)}
+        body = _masked_but(body, _PUBLIC_FIELDS)
+        if isinstance(body.get("metadata"), dict):
+            body["metadata"] = _masked_but(body["metadata"], _PUBLIC_METADATA)
         if LAST_APPLIED in annotations(body):
-            kept = annotations(body) | {LAST_APPLIED: MASK}
-            body["metadata"] = body["metadata"] | {"annotations": kept}
+            body["metadata"]["annotations"] = annotations(body) | {LAST_APPLIED: MASK}
     masked: Json = hide_values(body)
     return masked
 
 
+def _masked_but(fields: Json, public: frozenset[str]) -> Json:
+    return {key: value if key in public or not value else _masked(value) for key, value in fields.items()}
+
+
 def _masked(values: Any) -> Any:
-    return dict.fromkeys(values, MASK) if isinstance(values, dict) else MASK
+    return {key.partition(":")[0]: MASK for key in values} if isinstance(values, dict) else MASK
 
 
 def hide_values(value: Any) -> Any:

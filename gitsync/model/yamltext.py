@@ -210,7 +210,7 @@ class _Reader:
                 if key in merged:
                     merged.remove(key)
                 else:
-                    self._warn(event, _repeated(key))
+                    self._warn(event, repeated(key))
             mapping[sys.intern(key)] = value
         return mapping
 
@@ -253,7 +253,7 @@ class _Reader:
         return value
 
 
-def _repeated(key: str) -> str:
+def repeated(key: str) -> str:
     return f"the key {key!r} is repeated; the last one wins"
 
 
@@ -273,7 +273,7 @@ def _json_documents(data: bytes, file: str) -> list[Document]:
         mapping = {}
         for key, item in value:
             if key in mapping:
-                warnings.append(f"{file}:{line}: {_repeated(key)}")
+                warnings.append(f"{file}:{line}: {repeated(key)}")
             mapping[sys.intern(clean(key, depth))] = clean(item, depth + 1)
         return mapping
 

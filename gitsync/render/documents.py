@@ -9,7 +9,7 @@ from gitsync.model.errors import Problem
 from gitsync.model.fields import ABSENT, EVERY, FieldPath, expand, get_field, with_field
 from gitsync.model.objects import Json, Manifest, ObjectId, Origin, annotations, dig
 from gitsync.model.redact import LAST_APPLIED, protect_object
-from gitsync.model.yamltext import Document
+from gitsync.model.yamltext import Document, repeated
 from gitsync.render.checks import HELM_HOOK, identity_problems, value_problems
 from gitsync.render.result import Part
 from gitsync.render.substitute import substitute
@@ -92,6 +92,11 @@ def collect(
     for document in documents:
         if not trace:
             notices += document.warnings
+        if all(any(repeated(key) in each for each in document.warnings) for key in ("kind", "metadata")):
+            # Letting the last one win would prune the others.
+            cause, fix = "two objects run into each other", "Put a line of `---` between them."
+            problems.append(Problem(cause, fix, str(Origin(file, document.line))))
+            continue
         for value, place in unpack(document):
             origin = Origin(file, place(()) if place.prefix else document.line)
             manifest = Manifest(value if isinstance(value, dict) else {}, origin, line_of=place)

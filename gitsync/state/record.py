@@ -30,6 +30,7 @@ class Target(Stored):
     ref: str | None = None
     path: str = "."
     namespace: str = ""
+    values: tuple[str, ...] = ()  # given with --values, where no configuration holds them
     cluster: str = ""  # the address of another cluster; empty for the one that holds the state
     cluster_ref: dict[str, str | None] | None = None  # its kubeconfig and context, for `uninstall`
     service_account: str | None = None  # the user that is impersonated

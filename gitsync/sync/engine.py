@@ -82,6 +82,7 @@ class Engine:
             ref=app.ref,
             path=app.path,
             namespace=namespace,
+            values=() if self.configured_in else app.helm.values_files,
             cluster="" if server == await self.api.server() else server,
             cluster_ref=app.cluster and app.cluster.model_dump(),
             service_account=user,

@@ -4,10 +4,11 @@ import asyncio
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from gitsync.config.app import App
-from gitsync.model.commit import Commit
+from gitsync.model.commit import Commit, short
 from gitsync.model.errors import ClusterUnreachable, GitsyncError, StateError, UsageError
 from gitsync.model.events import SyncFinished
 from gitsync.model.redact import redact
@@ -24,6 +25,7 @@ from gitsync.sync.wait.until import SETTLE_SECONDS
 async def sync_apps(engine: Engine, apps: Sequence[App], options: SyncOptions) -> list[SyncFinished]:
     """An app's failure is a result. Only a wrong call or an unreachable cluster raises."""
     tasks: dict[str, asyncio.Task[SyncFinished]] = {}
+    depended_on = {name for app in apps for name in app.depends_on}
     if len(apps) > 1:
         await engine.store.shelf.load(watch=True)
         for app in apps:
@@ -33,6 +35,8 @@ async def sync_apps(engine: Engine, apps: Sequence[App], options: SyncOptions) -
         try:
             if obstacle := await _obstacle(engine, app, tasks):
                 raise GitsyncError(obstacle)
+            if app.name in depended_on:
+                return await _sync(engine, app.model_copy(update={"wait": True}), replace(options, wait=True))
             return await _sync(engine, app, options)
         except (UsageError, ClusterUnreachable):
             raise
@@ -57,7 +61,7 @@ async def _obstacle(engine: Engine, app: App, tasks: dict[str, asyncio.Task[Sync
     for name in app.depends_on:
         if name in tasks:
             result = await asyncio.shield(tasks[name])
-            ready = result.outcome is not Outcome.FAILED and result.sync is not SyncStatus.FAILED
+            ready = result.outcome in (Outcome.HEALTHY, Outcome.HELD)
         else:
             status = (await engine.store.read(name)).status
             ready = status.is_applied and status.health is Health.HEALTHY
@@ -74,6 +78,9 @@ async def _sync(engine: Engine, app: App, options: SyncOptions) -> SyncFinished:
         raise GitsyncError(
             f"app {app.name} is {suspension.describe()}. `gitsync resume {app.name}` ends that"
         )
+    if pin := requests.pin or (await engine.store.read(app.name)).status.pin:
+        rolled_back = f"app {app.name} is rolled back to {short(pin.revision)}"
+        raise GitsyncError(f"{rolled_back}. `gitsync resume {app.name}` lets it follow Git again")
     sync.approved_hold = requests.approve.hold if requests.approve else ""
     try:
         snapshot = await engine.loader.fetch(app)

@@ -147,7 +147,7 @@ class AppSync:
                 raise
             destination = engine.lost_destination(app, record.status.target)
         if not engine.daemon and not options.adopt and self._record is None:
-            verify_target(record, destination.target)
+            verify_target(record, destination.target, configured=bool(engine.configured_in))
         round = Round(engine, app, destination, Ledger(engine, record, self._saved_at), options)
         round.ledger.status = record.status.but(**self.amendments)
         round.rollout, round.interrupted = self.rollout, self.interrupted
@@ -221,7 +221,9 @@ class AppSync:
         return rollout
 
     def _note_failure(self, round: Round, error: GitsyncError) -> None:
-        pause = self.retry.failed()
+        pause, ledger = self.retry.failed(), round.ledger
+        if round.options.adopt and ledger.inventory and not ledger.claimed:
+            ledger.status = ledger.status.but(target=round.before.target)  # It has not moved.
         # What fails before any write is retried too, but a new commit is its likely cure.
         announced = self._engine.daemon and round.ledger.claimed
         conclusion.note_failure(

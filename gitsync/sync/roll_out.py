@@ -21,6 +21,10 @@ async def roll_out(round: Round, revision: Revision, drifts: Drifts, approved_ho
     conclusion.note_start(round)
     for notice in desired.notices:
         round.notice(notice)
+    if not (desired.objects or desired.unavailable or ledger.status.applied_revision):
+        if round.app.repo == "-":  # The program before us in the pipe has probably failed.
+            raise GitsyncError("standard input holds no Kubernetes object. Check what is piped in")
+        round.notice("there is no Kubernetes object to sync. Check the path")
     status = ledger.status
     try:
         findings = await examine(round, revision, approved_hold)
@@ -46,6 +50,10 @@ async def roll_out(round: Round, revision: Revision, drifts: Drifts, approved_ho
     if pruner.cleared:
         with round.step("prune"):
             await pruner.run(app_is_ready=not await judge(round, wanted_objects(round)))
+        left = [key for key, live in pruner.cleared.items() if not live.terminating]
+        if left and not round.options.wait and not round.engine.daemon:
+            more = f" and {len(left) - 1} more" if left[1:] else ""
+            round.notice(f"the prune of {left[0]}{more} is left to a later sync, once the app is ready")
 
 
 def _announce(round: Round, findings: Findings) -> None:

@@ -69,3 +69,20 @@ def test_a_secret_shows_its_keys_only_and_its_values_are_hidden_elsewhere():
     assert body == original
     other = {"kind": "Pod", "args": ["--token=from-data", 918273645, 80, None]}
     assert mask_object(other)["args"] == ["--token=***", "***", 80, None]
+
+
+@pytest.mark.parametrize(
+    "slip",
+    [
+        {"kind": "secret", "stringData": {"pin": "4711"}},
+        {"apiVersion": "core/v1", "stringData": {"pin": "4711"}},
+        {"stringdata": {"pin": "4711"}},
+        {"metadata": {"name": "login", "stringData": {"pin": "4711"}}},
+        {"stringData": {"pin:4711": None}},
+        {"pin": "4711"},
+    ],
+)
+def test_a_mistyped_secret_is_masked_too(slip):
+    shown = str(mask_object({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}} | slip))
+    assert "4711" not in shown
+    assert "login" in shown

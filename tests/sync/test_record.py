@@ -182,3 +182,12 @@ async def test_watches_that_nobody_uses_are_closed_and_open_again_on_demand(proj
         await engine.close_unused_watches(0)
         assert first.lost
         assert not (await mirrors.open(CONFIG_MAPS, project.namespace, engine.api)).lost
+
+
+def test_no_wait_still_waits_for_an_app_that_another_depends_on(project):
+    project.configure("base", {"name": "shop", "dependsOn": ["base"]})
+    project.commit(deployment("base", tag="missing"), app="base")
+    project.commit(config_map("shop"), app="shop")
+
+    assert [each.outcome for each in asyncio.run(project.sync_all(wait=False, timeout=1))] == ["failed"] * 2
+    assert project.get("ConfigMap", "shop") is None

@@ -21,6 +21,7 @@ from gitsync.sync.wait.until import report_progress
 # How long a new schema, role, ServiceAccount or freed quota may take to reach all of the API server.
 PROPAGATION_SECONDS = 10
 FIRST_PAUSE_SECONDS, MAX_PAUSE_SECONDS = 0.1, 2
+_LAST = {kinds.SERVICE: 1} | dict.fromkeys(kinds.WORKLOADS, 2)
 
 
 class Stages:
@@ -40,7 +41,8 @@ class Stages:
         while True:
             self._waiting = {}
             stages: defaultdict[int, list[Step]] = defaultdict(list)
-            for step in steps:
+            # Workloads go last in their stage: a pod learns only of the Services that exist when it starts.
+            for step in sorted(steps, key=lambda each: _LAST.get(each.desired.id.type, 0)):
                 stages[kinds.stage_of(step.desired.id.type)].append(step)
             for stage in sorted(stages):
                 await for_each(stages[stage], self._try)

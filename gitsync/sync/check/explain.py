@@ -163,6 +163,8 @@ def _other(error: ApiError, desired: Desired) -> Problem:
     if silent := _SILENT_WEBHOOK.search(message):
         cause = f"admission webhook {silent[1]} does not answer: {silent[2]}"
         return desired.problem(cause, "Repair or remove the webhook")
+    if "exceeded quota" in message:
+        return desired.problem(message, "Ask for less, remove something else, or have the quota raised")
     if error.code == 413:
         return desired.problem("is too large for the API server", "Split it into objects of under 1 MiB")
     if error.breaks_schema or error.code == 400:

@@ -22,7 +22,7 @@ from gitsync.sync.check.displacement import dead_webhooks, in_the_way
 from gitsync.sync.concurrently import for_each
 from gitsync.sync.desired import Desired
 from gitsync.sync.prune import containers
-from gitsync.sync.prune.in_use import pods_using
+from gitsync.sync.prune.in_use import idle_workload, pods_using
 from gitsync.sync.round import Round, Superseded
 
 RECHECK_SECONDS = 10
@@ -55,7 +55,13 @@ class Pruner:
         replacing = any(
             self._departure(key).late for key, live in self.cleared.items() if not live.terminating
         )
-        too_early = replacing and not app_is_ready and self._round.app.prune_after_ready is not False
+        replacing &= self._round.app.prune_after_ready is not False
+        too_early = replacing and not app_is_ready
+        if replacing and app_is_ready and (idle := idle_workload(self._round)):
+            message = f"stays until {idle} has a ready pod"
+            self._round.notice(f"what Git has dropped {message}")
+            self._ledger.verdicts.update(dict.fromkeys(self.cleared, Verdict(Health.HEALTHY, message)))
+            return
         for place in sorted(tiers):
             due = await self._unused(self._due(tiers[place], gates, too_early), app_is_ready)
             if due and not self._ledger.claimed:

@@ -69,8 +69,6 @@ def _reason(proposal: Proposal) -> tuple[str, bool]:
     if proposal.asks_to_confirm:
         return f"{min(proposal.asks_to_confirm)} asks for confirmation (Prune=confirm)", False
     if proposal.blockers:
-        return (
-            f"app {', '.join(proposal.blockers[:5])} does not render, and these may have moved there",
-            False,
-        )
+        apps = ", ".join(proposal.blockers[:5])
+        return f"app {apps} does not render, and these may have moved there (mending it ends this)", False
     return "", False

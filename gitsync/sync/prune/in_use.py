@@ -54,3 +54,18 @@ def _is_of(pod: Json, workloads: Collection[ObjectId]) -> bool:
         each.namespace == namespace and name.startswith(f"{each.name}-"[:_KEPT_OF_A_NAME])
         for each in workloads
     )
+
+
+def idle_workload(round: Round) -> ObjectId | None:
+    """One that counts as ready, being paused or not waited for, and yet serves nothing."""
+    for key, entry in round.ledger.inventory.items():
+        resource = (
+            round.resource_of(key, entry) if key.type in kinds.ROLLING and not entry.departure else None
+        )
+        if resource and (live := round.live.get(resource, key)):
+            body = live.body()
+            status = body.get("status") or {}
+            wanted = status.get("desiredNumberScheduled", body["spec"].get("replicas", 1))
+            if wanted and not (status.get("readyReplicas") or status.get("numberReady")):
+                return key
+    return None

@@ -10,6 +10,7 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from gitsync.config.app import App
+from gitsync.config.rendering import Helm
 from gitsync.model.errors import GitsyncError
 from gitsync.model.objects import ObjectId
 from gitsync.source.sources import source_key
@@ -149,8 +150,15 @@ class Peers:
         return self._engine.loader.known_apps(self._engine.settings.apps)
 
     def _is_renamed(self, record: Record) -> bool:
-        same = record.status.target.but(ref=None, repo="") == self._round.target.but(ref=None, repo="")
-        return same and not record.status.daemon and record.name not in self._configured()
+        """The same files under another name. Two pipes, or two branches, are not the same files."""
+        ours, theirs = self._round.target, record.status.target
+        same = ours.source != "-" and theirs.but(ref=None, repo="") == ours.but(ref=None, repo="")
+        by_hand = not record.status.daemon and record.name not in self._configured()
+        return same and by_hand and self._follows_our_ref(record)
+
+    def _follows_our_ref(self, record: Record) -> bool:
+        ref = record.status.target.ref  # A pipeline names each commit anew.
+        return ref == self._round.target.ref or bool(_COMMIT.fullmatch(ref or ""))
 
     def _may_be_ahead(self, record: Record) -> bool:
         """Whether it may know a newer commit than we do."""
@@ -164,9 +172,7 @@ class Peers:
             return False
         if record.name in self._configured():
             return True
-        # A pipeline names each commit anew.
-        follows_us = status.target.ref == self._round.target.ref or _COMMIT.fullmatch(status.target.ref or "")
-        return bool(follows_us) and not status.configured_in
+        return self._follows_our_ref(record) and not status.configured_in
 
     async def _peer(self, record: Record) -> Peer | None:
         if record.name not in self._peers:
@@ -190,6 +196,7 @@ class Peers:
             repo=mine.repo if theirs.source == ours.source else theirs.source,
             path=theirs.path,
             namespace=theirs.namespace,
+            helm=Helm(values_files=theirs.values),
         ).model_copy(update={name: getattr(mine, name) for name in source})
 
     async def _snapshot_for(self, app: App) -> Snapshot | None:

@@ -102,7 +102,7 @@ def conclude(round: Round, unready: Unready) -> SyncFinished | None:
     if outcome is Outcome.FAILED and sync is not SyncStatus.FAILED:
         final = {key: each for key, each in awaited.items() if each.final}
         late = "" if final else f"not ready after {format_duration(rollout.timeout)}\n"
-        message = late + wording.unready_lines(final or awaited)
+        message = f"{late}{wording.unready_lines(final or awaited)}\n{wording.hold_lines(round)}".strip()
     noted = "" if outcome in (Outcome.RUNNING, Outcome.HEALTHY, Outcome.APPLIED) else message
     ledger.status = ledger.status.but(history=with_attempt(status.history, rollout, outcome, noted))
     return None if outcome is Outcome.RUNNING else result_of(round, outcome, message, awaited)

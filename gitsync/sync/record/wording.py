@@ -19,7 +19,7 @@ def summary(round: Round, unready: Mapping[ObjectId, Verdict]) -> str:
     }
     drifted = _at_most([_drift_line(each) for each in round.pending if each.drift])
     return "\n".join(
-        filter(None, [round.postponed, unready_lines({**unready, **stuck}), _hold_lines(round), drifted])
+        filter(None, [round.postponed, unready_lines({**unready, **stuck}), hold_lines(round), drifted])
     )
 
 
@@ -28,7 +28,7 @@ def unready_lines(unready: Mapping[ObjectId, Verdict]) -> str:
     return _at_most([f"{key}: {verdict.message}" for key, verdict in worst_first])
 
 
-def _hold_lines(round: Round) -> str:
+def hold_lines(round: Round) -> str:
     ledger = round.ledger
     if ledger.status.hold is None:
         return ""
