@@ -75,9 +75,8 @@ class Bench:
     def requests_since(self, mark):
         return [each for each in self.cluster.requests_since(mark) if each.user_agent != USER_AGENT]
 
-    def run(self, namespace, *command, settle=True, codes=(0,)):
-        if settle:
-            self.settle()
+    def run(self, namespace, *command, codes=(0,)):
+        self.settle()
         mark = self.cluster.mark()
         with TemporaryFile() as output:
             started = time.monotonic()

@@ -36,14 +36,15 @@ def daemon(bench, namespace, app):
     try:
         address = eventually(lambda: log.read_text().partition("listening on ")[2].partition('"')[0], 60)
         with httpx.Client(base_url=f"http://{address}", trust_env=False, timeout=60) as http:
-            yield Daemon(bench, namespace, process.pid, http)
+            yield Daemon(bench, namespace, process.pid, http, log)
     finally:
         process.send_signal(signal.SIGTERM)
         process.wait(60)
 
 
 class Daemon:
-    def __init__(self, bench, namespace, pid, http):
+    def __init__(self, bench, namespace, pid, http, log):
+        self.log = log
         self._bench, self._cluster, self._namespace = bench, bench.cluster, namespace
         self._proc, self._http = Path(f"/proc/{pid}"), http
 
@@ -64,11 +65,13 @@ class Daemon:
         samples = (sample for family in families for sample in family.samples if sample.name == name)
         return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
 
-    def seconds_until_image(self, name, image, action):
+    def seconds_until_image(self, name, image, action, commit=None):
         """From the start of `action` until a watch tells that the Deployment has changed to this image."""
         version = self._cluster.get("Deployment", name, self._namespace)["metadata"]["resourceVersion"]
         query = {"watch": "true", "fieldSelector": f"metadata.name={name}", "resourceVersion": version}
         with self._cluster.stream(self._cluster.path("Deployment", None, self._namespace), query) as events:
+            if commit:  # Only now, or a poll could apply it before the watch begins.
+                self._bench.repo.commit(commit)
             started, lines = time.monotonic(), events.iter_lines()
             action()
             for line in lines:

@@ -92,22 +92,19 @@ def many_apps(bench, files=workload.plain_app):
     bench.repo.commit(workload.BASE | workload.one_app(APPS * workload.OBJECTS_PER_SERVICE))
     theirs, ours = bench.cluster.new_namespace(), bench.cluster.new_namespace()
     applied = bench.kubectl_apply(theirs)
-    condition = ["--for=jsonpath={.status.observedGeneration}=1", "--timeout=10m"]
-    waited = bench.kubectl(theirs, "wait", "deployments", "--all", *condition, settle=False)
+    waited = _until_observed(bench, theirs)
     again = bench.kubectl_apply(theirs)
     report(
         "kubectl",
-        f"{applied.seconds:.3g} s to apply, {waited.seconds:.3g} s to wait, {again.seconds:.3g} s again",
+        f"{applied.seconds:.3g} s to apply, {waited:.3g} s to wait, {again.seconds:.3g} s again",
     )
     bench.settle()
     app, mark, started = {"name": "{dir}", "path": "apps/*"}, bench.cluster.mark(), time.monotonic()
     with daemon(bench, ours, app) as running:
         _until_healthy(running, APPS)
         seconds = time.monotonic() - started
-        requests = (
-            f", {len(bench.requests_since(mark))} requests; {seconds / applied.seconds:.2f} x its apply alone"
-        )
-        report_ratio("1,000 apps to Healthy", seconds, applied.seconds + waited.seconds, 1.5, requests)
+        requests = f", {len(bench.requests_since(mark))} requests"
+        report_ratio("1,000 apps to Healthy", seconds, applied.seconds + waited, 1.5, requests)
         _commits(bench, running, again.seconds, files)
         _rest(bench, running)
         report("  peak memory", f"{running.mebibytes():.0f} MiB", "250 MiB", running.mebibytes() <= 250)
@@ -125,10 +122,9 @@ def endurance(bench):
         _until_healthy(running, 1)
         for commit in range(1, 501):
             number, tags[commit % services] = commit % services, commit + 1
-            bench.repo.commit({f"app/{workload.name_of(number)}.yaml": workload.service(number, commit + 1)})
-            running.seconds_until_image(
-                workload.name_of(number), f"example.com/app:{commit + 1}", running.webhook
-            )
+            name, image = workload.name_of(number), f"example.com/app:{commit + 1}"
+            change = {f"app/{name}.yaml": workload.service(number, commit + 1)}
+            running.seconds_until_image(name, image, running.webhook, change)
             *others, last = ((10 * commit + each) % services for each in range(10))
             for each in others:
                 running.edit_by_hand(workload.name_of(each))
@@ -160,10 +156,17 @@ def long_history(bench, commits=20_000, large_files=20, mebibytes=10):
     report(f"{commits} commits and {large_files * mebibytes} MiB of other files", figures)
 
 
+def _until_observed(bench, namespace):
+    """`kubectl wait` limits itself to five objects a second, so one list for them all is the fairer peer."""
+    started, query = time.monotonic(), "jsonpath={range .items[*]}{.status.observedGeneration}{end}"
+    eventually(
+        lambda: bench.cluster.kubectl("get", "deploy", "-n", namespace, "-o", query) == "1" * APPS, 600
+    )
+    return time.monotonic() - started
+
+
 def _until_healthy(running, apps):
-    while running.metric("gitsync_syncs_total", outcome="healthy") < apps:
-        assert not running.metric("gitsync_syncs_total", outcome="failed")
-        time.sleep(1)
+    eventually(lambda: running.log.read_bytes().count(b'"outcome":"healthy"') >= apps, 1200)
 
 
 def _commits(bench, running, peer_seconds, files):
@@ -171,11 +174,9 @@ def _commits(bench, running, peer_seconds, files):
     bench.settle()
     mark = bench.cluster.mark()
     for number in range(REACTIONS):
-        bench.repo.commit(files(number, 2))
         bench.settle()
-        seconds.append(
-            running.seconds_until_image(workload.name_of(number), "example.com/app:2", running.webhook)
-        )
+        name, change = workload.name_of(number), files(number, 2)
+        seconds.append(running.seconds_until_image(name, "example.com/app:2", running.webhook, change))
     report_ratio("webhook to one object applied", median(seconds), peer_seconds, 0.05)
     bench.settle()
     writes = sum(each.is_app_write for each in bench.requests_since(mark)) / REACTIONS

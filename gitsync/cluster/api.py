@@ -8,7 +8,9 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
+from functools import lru_cache
 from typing import Any
+from urllib.parse import urlencode
 
 import aiohttp
 import orjson
@@ -20,6 +22,7 @@ from tenacity import (
     wait_exponential,
     wait_random,
 )
+from yarl import URL
 
 from gitsync import __version__
 from gitsync.cluster.credentials import Credentials, Login
@@ -213,9 +216,9 @@ class Api:
             async with asyncio.timeout(REQUEST_SECONDS):
                 response = await self._session().request(
                     method,
-                    login.server + path,
+                    # Paths are quoted already, and parsing them again costs a tenth of a request.
+                    URL(f"{login.server}{path}{_query(tuple(params.items()))}", encoded=True),
                     data=data,
-                    params=params,
                     headers=headers | {name: value for name, value in identity.items() if value},
                     timeout=limit,
                     ssl=login.tls,
@@ -250,6 +253,11 @@ class Api:
                 cookie_jar=aiohttp.DummyCookieJar(),
             )
         return self._connection.session
+
+
+@lru_cache(maxsize=64)
+def _query(params: tuple[tuple[str, str], ...]) -> str:
+    return f"?{urlencode(params)}" if params else ""
 
 
 class _Unauthorized(ClusterUnreachable):
