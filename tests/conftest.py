@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from gitsync.model import redact
 from gitsync.sandbox.sandbox import Sandbox
 from gitsync.tools.install import ensure_program
 from gitsync.tools.locations import tools_dir
@@ -59,6 +60,12 @@ def _isolated_environment(tmp_path_factory):
         ):
             patch.delenv(name, raising=False)
         yield
+
+
+@pytest.fixture(autouse=True)
+def _no_known_secrets(monkeypatch):
+    """Else one test's secret would garble another's output, or hide its leak."""
+    monkeypatch.setattr(redact, "_values", redact._Values())
 
 
 @pytest.fixture(scope="session")
