@@ -11,7 +11,7 @@ from benchmarks.daemon import daemon
 from tests.support.waiting import eventually
 
 OBJECTS, APPS = 1000, 1000
-RUNS, REACTIONS = 3, 9
+RUNS, REACTIONS = 5, 9
 REST_SECONDS = 70  # takes in a poll
 
 
