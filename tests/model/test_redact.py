@@ -11,11 +11,6 @@ from gitsync.model import redact as module
 from gitsync.model.redact import LAST_APPLIED, mask_object, protect, protect_object, redact
 
 
-@pytest.fixture(autouse=True)
-def _nothing_protected(monkeypatch):
-    monkeypatch.setattr(module, "_values", module._Values())
-
-
 def encoded(text):
     return base64.b64encode(text.encode()).decode()
 
