@@ -63,12 +63,12 @@ class Bench:
 
     def settle(self):
         """Waits until the controllers have stopped writing."""
-        before, now = -QUIET_WRITES_PER_SECOND - 1, self._revision()
+        before, now = -QUIET_WRITES_PER_SECOND - 1, self.revision()
         while now - before > QUIET_WRITES_PER_SECOND:
             time.sleep(1)
-            before, now = now, self._revision()
+            before, now = now, self.revision()
 
-    def _revision(self):
+    def revision(self):
         listing = self.cluster.request("GET", "/api/v1/namespaces", params={"limit": 1}).json()
         return int(listing["metadata"]["resourceVersion"])
 

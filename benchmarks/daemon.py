@@ -67,12 +67,9 @@ class Daemon:
 
     def seconds_until_image(self, name, image, action, commit=None):
         """From the start of `action` until a watch tells that the Deployment has changed to this image."""
-        path, named = self._cluster.path("Deployment", None, self._namespace), f"metadata.name={name}"
-        # The list's version, as the object's own may be too old to watch from.
-        listing = self._cluster.request("GET", path, params={"fieldSelector": named}).json()
-        version = listing["metadata"]["resourceVersion"]
-        query = {"watch": "true", "fieldSelector": named, "resourceVersion": version}
-        with self._cluster.stream(path, query) as events:
+        version = self._bench.revision()  # The object's own may be too old to watch from.
+        query = {"watch": "true", "fieldSelector": f"metadata.name={name}", "resourceVersion": version}
+        with self._cluster.stream(self._cluster.path("Deployment", None, self._namespace), query) as events:
             if commit:  # Only now, or a poll could apply it before the watch begins.
                 self._bench.repo.commit(commit)
             started, lines = time.monotonic(), events.iter_lines()
