@@ -137,6 +137,8 @@ class Roster:
         if sort == layout.APP:
             bells.ring(name)
             bells.announce((sort, name))
+            if name not in self.workers and self.seats.covers(name):
+                self._untidy.ring()  # A stopped worker's last write may have beaten the mark.
         elif sort == layout.REPO:
             bells.announce(sort)
         elif sort == layout.REQUESTS and (worker := self.workers.get(name)):

@@ -1,6 +1,9 @@
 """Apps come and go while the daemon runs: by its configuration, and by directories in Git."""
 
+import threading
+
 from tests.daemon.helpers import alerts, complaints, edit, healthy_at, metric, settings, status_when, value
+from tests.support.faulty_proxy import FaultyProxy
 from tests.support.waiting import eventually
 
 
@@ -35,6 +38,28 @@ def test_a_swapped_config_map_is_followed_and_a_bad_one_changes_nothing(project,
         assert metric(daemon, "app_sync", app="app") == 0
         [complaint] = complaints(daemon)
         assert "the one before keeps running" in complaint and "intervall" in complaint
+
+
+def test_an_app_is_marked_left_behind_though_another_write_reaches_its_record_first(project):
+    overtaken = threading.Event()
+
+    def overtake(request):
+        if b"leftBehind" in request.body and not overtaken.is_set():
+            project.cluster.kubectl("-n", project.namespace, "annotate", "cm/gitsync-app-app", "seen=yes")
+            overtaken.set()
+
+    project.configure("app", "second", interval="1h")
+    project.commit(settings("git"))
+    revision = project.commit(settings("git", "second"), app="second")
+    with (
+        FaultyProxy(project.cluster.sandbox, before=overtake) as proxy,
+        project.daemon({"KUBECONFIG": proxy.kubeconfig}),
+    ):
+        healthy_at(project, revision)
+        project.configure("second", interval="1h")
+        assert overtaken.wait(60)
+
+        status_when(project, left_behind=True)
 
 
 def test_each_directory_is_an_app_and_one_that_goes_leaves_its_objects(project):

@@ -24,5 +24,5 @@ async def mark_left_behind(engine: Engine, is_mine: Callable[[str], bool] = lamb
         if due and (engine.daemon or not record.status.daemon) and not await is_claimed(engine, record):
             ledger = Ledger(engine, record)
             ledger.status = ledger.status.but(left_behind=True, retry_at=None)
-            with suppress(Conflict):  # Someone has taken it up again.
+            with suppress(Conflict):  # The other write brings a daemon back here.
                 await ledger.save()
