@@ -18,7 +18,7 @@ def app_names(given: Mapping[str, Any]) -> list[str]:
             from gitsync.config.load import load_settings
 
             return [app.name for app in load_settings(Path(given["config"])).apps if DIR not in app.name]
-        return asyncio.run(asyncio.wait_for(_recorded(given), CLUSTER_SECONDS))
+        return asyncio.run(_recorded(given))
     except (GitsyncError, TimeoutError):
         return []
 
@@ -27,5 +27,5 @@ async def _recorded(given: Mapping[str, Any]) -> list[str]:
     from gitsync.cli.records import Where, open_records
 
     where = Where(given.get("kubeconfig"), given.get("context"), given.get("state_namespace"))
-    async with open_records(where) as records:
+    async with asyncio.timeout(CLUSTER_SECONDS), open_records(where) as records:
         return sorted({name for name, _ in records.overview.names()})

@@ -143,7 +143,8 @@ async def running_daemon(folder: Path, repo: str, kubeconfig: Path, namespace: s
         for stop in (process.terminate, process.kill):
             with suppress(ProcessLookupError, TimeoutError):
                 stop()
-                await asyncio.wait_for(process.wait(), STOP_SECONDS)
+                async with asyncio.timeout(STOP_SECONDS):
+                    await process.wait()
 
 
 def _free_address() -> str:

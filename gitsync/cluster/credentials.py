@@ -76,7 +76,8 @@ async def _in_thread(work: Callable[[], T]) -> T:
 
     threading.Thread(target=run, daemon=True).start()
     try:
-        return await asyncio.wait_for(asyncio.wrap_future(result), LOAD_SECONDS)
+        async with asyncio.timeout(LOAD_SECONDS):
+            return await asyncio.wrap_future(result)
     except TimeoutError:
         raise ClusterUnreachable(
             f"the kubeconfig's credential plugin gave no answer in {LOAD_SECONDS}s. Try it with kubectl"

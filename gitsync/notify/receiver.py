@@ -134,7 +134,8 @@ class AlertReceiver(Receiver):
             if left <= 0:
                 break
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._urgent.wait(), left)
+                async with asyncio.timeout(left):
+                    await self._urgent.wait()
         await asyncio.sleep(max(self._last_sent + MIN_GAP - time.monotonic(), 0))
         batch, self._alerts = self._alerts[: self.batch_size], self._alerts[self.batch_size :]
         if not self._alerts:

@@ -103,7 +103,8 @@ class ProcessLease:
             with suppress(asyncio.CancelledError):
                 await self._renewer
             with suppress(GitsyncError, TimeoutError):  # It lapses by itself.
-                await asyncio.wait_for(self._shelf.delete(layout.name_of(layout.PROCESS, self._suffix)), 3)
+                async with asyncio.timeout(3):
+                    await self._shelf.delete(layout.name_of(layout.PROCESS, self._suffix))
 
     async def _keep_renewing(self) -> None:
         while True:

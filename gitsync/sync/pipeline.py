@@ -245,6 +245,7 @@ class AppSync:
         round.close()
         if round.ledger.claimed:
             with suppress(GitsyncError, TimeoutError):  # Else the claim lapses with our Lease.
-                await asyncio.wait_for(round.ledger.release(), RELEASE_SECONDS)
+                async with asyncio.timeout(RELEASE_SECONDS):
+                    await round.ledger.release()
         self._record, self._saved_at = round.ledger.stored, round.ledger.saved_at
         self.look_again_in = round.look_again_in

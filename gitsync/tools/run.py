@@ -100,7 +100,8 @@ async def run_program(
             raise ToolError(f"Cannot start {name}: {error}. Check its path and arguments.") from error
         try:
             _feed(process, stdin)
-            await asyncio.wait_for(running.finished.wait(), timeout)
+            async with asyncio.timeout(timeout):
+                await running.finished.wait()
         except TimeoutError:
             raise ToolError(
                 f"{name} was stopped after {format_duration(timeout)}. Run it by hand to see where it stalls."

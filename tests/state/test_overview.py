@@ -74,7 +74,8 @@ async def test_a_watching_overview_follows_records_requests_and_the_daemon(shelf
         assert overview.daemon([]) == "none"
         change = overview.next_change()
         await put(shelf, status=HEALTHY, inventory=entries(2500))
-        await asyncio.wait_for(change.wait(), 20)
+        async with asyncio.timeout(20):
+            await change.wait()
         (view,) = await async_eventually(overview.apps)
         assert (view.ok, len(view.as_json()["objects"]), overview.daemon([view])) == (True, 2500, "down")
         async with holding(shelf.api, shelf.namespace, 600):
