@@ -44,7 +44,8 @@ def is_overdue(lease: Json, server_time: float) -> bool:
     spec = lease.get("spec") or {}
     if not spec.get("renewTime"):
         return True
-    age = server_time - datetime.fromisoformat(spec["renewTime"]).timestamp()
+    # The server tells whole seconds. The fraction is each process's own, and would make verdicts flicker.
+    age = math.floor(server_time) - datetime.fromisoformat(spec["renewTime"]).timestamp()
     return bool(age > spec.get("leaseDurationSeconds", 0) + CLOCK_SKEW_SECONDS)
 
 

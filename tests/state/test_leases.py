@@ -3,7 +3,7 @@ from contextlib import asynccontextmanager
 import pytest
 
 from gitsync.cluster.discovery import LEASES
-from gitsync.state.leases import LeaseLost, Liveness, ProcessLease
+from gitsync.state.leases import LeaseLost, Liveness, ProcessLease, is_overdue
 from gitsync.state.shelf import Shelf
 from tests.cluster.helpers import in_turn
 from tests.support.faulty_proxy import Fault
@@ -18,6 +18,11 @@ async def holding(api, namespace, seconds):
         yield lease
     finally:
         await lease.close()
+
+
+def test_all_who_ask_in_the_same_second_agree_on_whether_a_lease_is_overdue():
+    lease = {"spec": {"renewTime": "1970-01-01T00:00:00.020000Z", "leaseDurationSeconds": 6}}
+    assert [is_overdue(lease, now) for now in (9.0, 9.01, 9.03, 9.99, 10.0)] == [False] * 4 + [True]
 
 
 async def test_a_renewal_outlives_a_lost_reply_and_closing_frees_the_claim(api, namespace, proxy, connect):
