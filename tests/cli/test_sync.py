@@ -13,7 +13,8 @@ from tests.support.cli import running
 from tests.support.manifests import config_map, deployment, service
 from tests.support.waiting import async_eventually, eventually
 
-NEEDS_A_SECRET = {"envFrom": [{"secretRef": {"name": "late"}}]}
+# Its pod stays Pending until the test lifts the gate.
+GATED = {"schedulingGates": [{"name": "example.com/test"}]}
 
 
 def test_the_transcript_of_a_first_sync_a_change_and_no_change(cli, repo, namespace, monkeypatch):
@@ -74,12 +75,12 @@ async def test_off_a_terminal_a_long_rollout_is_mentioned_with_its_latest_step_o
 
 
 def test_a_terminal_shows_live_progress_and_gets_its_cursor_back(cluster, tenant, repo, namespace):
-    repo.commit({"web.yaml": [config_map("pages"), deployment("web", container=NEEDS_A_SECRET)]})
+    repo.commit({"web.yaml": [config_map("pages"), deployment("web", pod=GATED)]})
     with on_terminal("sync", "--from", repo.url, kubeconfig=tenant) as terminal:
         terminal.expect("Waiting: 1 of 2 objects ready")
         terminal.expect(f"  Deployment {namespace}/web: ")
-        metadata = {"name": "late", "namespace": namespace}
-        cluster.create({"apiVersion": "v1", "kind": "Secret", "metadata": metadata})
+        (pod,) = eventually(lambda: cluster.list("Pod", namespace))
+        cluster.patch("Pod", pod["metadata"]["name"], namespace, {"spec": {"schedulingGates": None}})
     assert terminal.process.returncode == 0
     assert re.fullmatch(r"Synced \w{7} in \S+: 2 created", terminal.text.splitlines()[-1])
     assert COLOUR.search(terminal.raw)
