@@ -92,6 +92,8 @@ class Worker:
         self._sync.app = self.follower.app
 
         goal = await find_goal(self._versions, self._dependencies, sighting, record.status, requests)
+        if await self._polled_again(record.status, sighting, goal):
+            return 0
         self._pinned = goal.pin is not None
         turn = Turn(self._engine, self._sync, self._versions, record, requests, goal)
         tended = await turn.take()
@@ -107,13 +109,21 @@ class Worker:
         follower, retry = self.follower, self._sync.retry
         trigger = gates.open_trigger(status, requests)
         if trigger and trigger.id != self._fetched_for and not requests.suspension(datetime.now(UTC)):
-            await follower.poller.poll_now()
-            await follower.look()
+            await follower.look_afresh()
             self._fetched_for = trigger.id
             retry.reset()
         elif follower.latest and follower.latest.error and not retry.seconds_left:
             await follower.look()
         return follower.latest
+
+    async def _polled_again(self, status: Status, sighting: Sighting, goal: Goal) -> bool:
+        """Another process that recorded something else may have seen a later tip than our last poll."""
+        precedence = self._sync.precedence
+        in_doubt = sighting.fetched and precedence.is_news(status, goal.render or "")
+        if in_doubt:
+            await self.follower.look_afresh()
+        precedence.known_render = status.render
+        return in_doubt
 
     def _remember(self, record: Record, sighting: Sighting, goal: Goal) -> None:
         status, before = record.status, (self.has_looked, self.inherits_from())

@@ -33,11 +33,13 @@ async def sync_apps(engine: Engine, apps: Sequence[App], options: SyncOptions) -
 
     async def run(app: App) -> SyncFinished:
         try:
+            recorded = (await engine.store.read(app.name)).status
             if obstacle := await _obstacle(engine, app, tasks):
                 raise GitsyncError(obstacle)
             if app.name in depended_on:
-                return await _sync(engine, app.model_copy(update={"wait": True}), replace(options, wait=True))
-            return await _sync(engine, app, options)
+                waiting = app.model_copy(update={"wait": True})
+                return await _sync(engine, waiting, replace(options, wait=True), recorded.render)
+            return await _sync(engine, app, options, recorded.render)
         except (UsageError, ClusterUnreachable):
             raise
         except GitsyncError as error:
@@ -70,8 +72,9 @@ async def _obstacle(engine: Engine, app: App, tasks: dict[str, asyncio.Task[Sync
     return ""
 
 
-async def _sync(engine: Engine, app: App, options: SyncOptions) -> SyncFinished:
+async def _sync(engine: Engine, app: App, options: SyncOptions, known_render: str) -> SyncFinished:
     sync, bell, commit = AppSync(engine, app), engine.bells.of(app.name), None
+    sync.precedence.known_render = known_render
     rings, started = bell.rings, time.monotonic()
     requests = await read_requests(engine.store.shelf, app.name)
     if suspension := requests.suspension(datetime.now(UTC)):

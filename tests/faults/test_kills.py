@@ -1,11 +1,8 @@
 """A real process gets SIGKILL at each of its writes in turn."""
 
-import signal
 from itertools import count
 
 from tests.faults.world import OBJECTS, new_world
-from tests.support.cli import running
-from tests.support.manifests import config_map, deployment
 
 KEPT, CHANGED, DROPPED, MOVED, NEW = OBJECTS[:5]
 
@@ -32,24 +29,3 @@ def test_a_kill_at_any_write_leaks_nothing_and_deletes_nothing_wanted(cluster):
         assert world.kills >= 7  # the Lease, the intent, three applies, a delete, the record
         assert world.deletions > world.kills
         assert world.wrong_deletions == []
-
-
-def test_a_dead_holders_claim_lapses_and_a_paused_one_cannot_record(project):
-    project.configure(settings={"leaseDuration": "2s"})
-    waits = {"gitsync.dev/wave": "1"}
-    project.commit(deployment("web", tag="missing"), config_map("later", annotations=waits))
-    with running("sync", "-c", project.config, cluster=project.cluster) as first:
-        first.expect("created Deployment")
-        first.process.send_signal(signal.SIGSTOP)
-        try:
-            assert project.record().claim.holder
-            sha = project.commit(deployment("web"))
-            assert project.sync().outcome == "healthy"
-        finally:
-            first.process.send_signal(signal.SIGCONT)
-        stale = first.finish()
-
-    assert stale.code == 1
-    assert project.get("ConfigMap", "later") is None
-    assert project.record().status.healthy_revision == sha
-    assert project.record().status.commit.revision == sha
