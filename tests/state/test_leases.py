@@ -1,4 +1,5 @@
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 import pytest
 
@@ -25,7 +26,11 @@ def test_all_who_ask_in_the_same_second_agree_on_whether_a_lease_is_overdue():
     assert [is_overdue(lease, now) for now in (9.0, 9.01, 9.03, 9.99, 10.0)] == [False] * 4 + [True]
 
 
-async def test_a_renewal_outlives_a_lost_reply_and_closing_frees_the_claim(api, namespace, proxy, connect):
+async def test_a_renewal_outlives_a_lost_reply_and_closing_frees_the_claim(
+    api, namespace, proxy, connect, monkeypatch
+):
+    # With the clock stopped, only a mishandled reply can end the term.
+    monkeypatch.setattr("gitsync.state.leases.time", SimpleNamespace(monotonic=lambda: 1.0))
     others = Liveness(Shelf(api, LEASES, namespace))
     proxy.before = in_turn(Fault.LOST_REPLY, Fault.LOST_REPLY, when=lambda request: request.method == "PUT")
     async with holding(connect(proxy.kubeconfig), namespace, 3) as lease:
@@ -54,7 +59,8 @@ async def test_a_process_cut_off_stops_before_it_is_judged_dead_and_returns_as_a
         await async_eventually(judged_dead)
         proxy.before = None
         await async_eventually(lambda: lease.valid)
-        assert (await others.is_alive(holder), await others.is_alive(lease.holder)) == (False, True)
+        await async_eventually(lambda: others.is_alive(lease.holder))  # So short a term may lapse again.
+        assert not await others.is_alive(holder)
         with pytest.raises(LeaseLost):
             guard()
 
