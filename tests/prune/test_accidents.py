@@ -78,7 +78,8 @@ def test_a_resource_is_pruned_by_the_commit_that_stops_serving_its_version(proje
     project.synced(second)
 
     path = f"/apis/{group}/v2/namespaces/{project.namespace}/widgets"
-    assert eventually(lambda: project.cluster.request("GET", path).json())["items"] == []
+    listing = eventually(lambda: (reply := project.cluster.request("GET", path)).is_success and reply.json())
+    assert listing["items"] == []
     assert inventory(project) == {f"widgets.{group}"}
 
 

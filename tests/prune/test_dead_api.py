@@ -18,8 +18,10 @@ def test_objects_of_an_api_without_a_backend_are_neither_pruned_nor_forgotten(fr
     """It has a cluster of its own, as a dead API keeps every Namespace from terminating."""
     project, cluster = fresh_project, fresh_project.cluster
 
-    def is_stale():
-        return '"Stale"' in cluster.request("GET", "/apis", headers=DISCOVERY).text
+    def freshness():
+        groups = cluster.request("GET", "/apis", headers=DISCOVERY).json()["items"]
+        ours = (each for each in groups if each["metadata"]["name"] == GROUP)
+        return [version["freshness"] for each in ours for version in each["versions"]]
 
     project.configure(prune="always")
     cluster.create(widget_definition(GROUP))
@@ -30,7 +32,7 @@ def test_objects_of_an_api_without_a_backend_are_neither_pruned_nor_forgotten(fr
 
     dead = {"metadata": {"labels": {"kube-aggregator.kubernetes.io/automanaged": None}}}
     cluster.patch("APIService", NAME, None, dead | {"spec": api_service(project, GROUP)["spec"]})
-    eventually(is_stale)
+    eventually(lambda: freshness() == ["Stale"])
     mark = cluster.mark()
     result = pushed(project, *config_maps("a", "c"), stays)
     assert (result.health, names(project)) == ("Unknown", {"a", "c"})
@@ -42,7 +44,8 @@ def test_objects_of_an_api_without_a_backend_are_neither_pruned_nor_forgotten(fr
     assert (removal.code, inventory(project)) == (1, {"stays", "dropped", "more"})
 
     cluster.delete("APIService", NAME)
-    eventually(lambda: not is_stale() and cluster.request("GET", f"/apis/{GROUP}/v1/widgets").is_success)
+    eventually(lambda: freshness() == ["Current"])  # The group is unlisted until it is registered again.
+    eventually(lambda: cluster.request("GET", f"/apis/{GROUP}/v1/widgets").is_success)
     mark = cluster.mark()
     pushed(project, stays, service("backend"), api_service(project, "metrics.example.com"), wait=False)
     assert deleted(project, mark) == ["widgets/dropped", "namespaces/more"]
