@@ -4,6 +4,7 @@ import json
 
 from gitsync.health.assess import assess
 from gitsync.health.pods import pod_trouble
+from tests.order.helpers import quota_refuses_pods
 from tests.support.waiting import eventually
 
 
@@ -56,7 +57,7 @@ def test_a_full_quota_is_quoted(cluster, namespace):
     cluster.apply(
         {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": {"hard": {"pods": 0}}}
     )
-    eventually(lambda: cluster.get("ResourceQuota", "small", namespace)["status"].get("used"))
+    eventually(lambda: quota_refuses_pods(cluster, namespace))
     cluster.apply(deployment(namespace, "1"))
     verdict = until(cluster, namespace, lambda verdict: verdict.health == "Degraded")
     assert "exceeded quota: small" in verdict.message

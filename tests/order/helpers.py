@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from gitsync.model.events import Waiting
-from tests.support.manifests import widget_definition
+from tests.support.manifests import pod_template, widget_definition
 from tests.support.waiting import eventually
 
 ANYTHING = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
@@ -51,6 +51,13 @@ def set_status(project, group, name, **status):
 
 def condition(name, status="True", **fields):
     return [{"type": name, "status": status, **fields}]
+
+
+def quota_refuses_pods(cluster, namespace):
+    """Admission reads quotas from a cache, and lets pods in until that has the quota's status."""
+    pod = {"metadata": {"name": "trial"}, "spec": pod_template("trial")["spec"]}
+    reply = cluster.request("POST", cluster.path("Pod", None, namespace), json=pod, params={"dryRun": "All"})
+    return "exceeded quota" in reply.text
 
 
 class Syncing:

@@ -1,11 +1,11 @@
 import pytest
 
-from gitsync.model.objects import dig
 from tests.order.helpers import (
     ANYTHING,
     becomes_healthy,
     condition,
     install_widgets,
+    quota_refuses_pods,
     set_status,
     status_of,
     syncing,
@@ -46,7 +46,7 @@ def test_a_bad_commit_shows_its_pods_causes_and_a_fix_ends_the_wait(project):
 def test_a_quota_that_refuses_pods_is_named_for_each_kind_of_workload(project):
     quota = manifest("v1", "ResourceQuota", "small", hard={"pods": "0"})
     project.synced(quota)
-    eventually(lambda: dig(project.get("ResourceQuota", "small"), "status", "hard"))
+    eventually(lambda: quota_refuses_pods(project.cluster, project.namespace))
     project.commit(quota, deployment("web"), deployment("db") | {"kind": "StatefulSet"}, job("task"))
     project.sync(wait=False)
 
