@@ -109,10 +109,13 @@ def tenant_of(cluster, namespace, role="admin"):
         "subjects": [account],
     }
     cluster.apply(binding)
-    review = {
-        "user": f"system:serviceaccount:{namespace}:{role}",
-        "resourceAttributes": {"verb": "list", "resource": "configmaps", "namespace": namespace},
-    }
-    path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
-    eventually(lambda: cluster.request("POST", path, json={"spec": review}).json()["status"]["allowed"])
+    until_allowed(cluster, f"system:serviceaccount:{namespace}:{role}", "list", "configmaps", namespace)
     return cluster.kubeconfig_for(namespace, role)
+
+
+def until_allowed(cluster, user, verb, resource, namespace, name=""):
+    """The API server authorises from a cache, which a new binding reaches a little later."""
+    attributes = {"verb": verb, "resource": resource, "namespace": namespace, "name": name}
+    review = {"spec": {"user": user, "resourceAttributes": attributes}}
+    path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+    eventually(lambda: cluster.request("POST", path, json=review).json()["status"]["allowed"])

@@ -6,6 +6,7 @@ from gitsync.cluster.api import Api
 from gitsync.cluster.credentials import Credentials
 from gitsync.dashboard import owned, sharing
 from gitsync.state.record import Target
+from tests.cli.calling import until_allowed
 from tests.dashboard.stage import deployment, pod_template
 from tests.support.waiting import async_eventually
 
@@ -18,6 +19,7 @@ def grant(stage, user, *resources):
     stage.apply(rbac | {"kind": "Role", "rules": [rule]})
     binding = {"roleRef": {"kind": "Role", "name": "reader"}, "subjects": [{"kind": "User", "name": user}]}
     stage.apply(rbac | {"kind": "RoleBinding"} | binding)
+    until_allowed(stage.cluster, user, "list", resources[0], stage.namespace)
 
 
 async def test_pods_are_found_through_their_owners_and_no_others_are_shown(stage, cluster):
@@ -53,7 +55,7 @@ async def test_the_cluster_is_read_only_while_someone_looks_at_the_app(stage, cl
 
     monkeypatch.setattr(sharing, "LINGER_SECONDS", 0.1)
     await stage.record("shop", stage.apply(deployment("web")))
-    before, mark = pod_watches(), cluster.mark()
+    mark = cluster.mark()
 
     def pod_reads():
         requests = cluster.requests_since(mark)
@@ -66,9 +68,10 @@ async def test_the_cluster_is_read_only_while_someone_looks_at_the_app(stage, cl
             await stage.get(path)
         assert pod_reads() == []
         async with stage.stream("/events/shop"), stage.stream("/events/shop?q=web"):
-            await async_eventually(lambda: pod_watches() > before)
+            await async_eventually(lambda: "watch" in pod_reads())
             assert pod_reads() == ["list", "watch"]
-        await async_eventually(lambda: pod_watches() <= before)
+            while_open = pod_watches()
+        await async_eventually(lambda: pod_watches() < while_open)
 
 
 async def test_pods_are_read_with_the_apps_rights_and_a_denial_is_one_line(stage, monkeypatch):

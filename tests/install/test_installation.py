@@ -9,6 +9,7 @@ from gitsync.install.installation import Installation
 from gitsync.model.errors import UsageError
 from gitsync.model.objects import ObjectId
 from gitsync.model.yamltext import dump_yaml
+from tests.cli.calling import tenant_of
 from tests.support.waiting import eventually
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -52,10 +53,7 @@ def wait_for_two_pods(cluster, namespace):
 def as_tenant(cluster, namespace):
     """kubectl for someone who holds only the built-in admin role, in a namespace at the restricted level."""
     cluster.patch("Namespace", namespace, None, RESTRICTED)
-    eventually(lambda: cluster.get("ClusterRole", "admin").get("rules"))
-    kubeconfig = cluster.kubeconfig_for(namespace, "tenant")
-    binding = ["tenant", "--clusterrole=admin", f"--serviceaccount={namespace}:tenant", "-n", namespace]
-    cluster.kubectl("create", "rolebinding", *binding)
+    kubeconfig = tenant_of(cluster, namespace)
     return lambda *args, stdin=None: cluster.kubectl(f"--kubeconfig={kubeconfig}", *args, stdin=stdin)
 
 
@@ -89,6 +87,8 @@ def test_with_a_given_account_it_prints_no_rbac(cluster, namespace, as_tenant):
 
 
 def test_cluster_wide_applies_in_one_go_under_the_restricted_level(cluster):
+    # Another test may have just deleted the namespace, and nothing can be made in it until it has gone.
+    eventually(lambda: "Terminating" not in str(cluster.get("Namespace", "gitsync")), 60)
     cluster.kubectl("apply", "--warnings-as-errors", "-f", "-", stdin=text(objects()))
     try:
         wait_for_two_pods(cluster, "gitsync")

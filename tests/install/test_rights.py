@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from gitsync.model.yamltext import dump_yaml
+from tests.cli.calling import until_allowed
 from tests.support.cli import gitsync, running
 from tests.support.waiting import eventually
 
@@ -68,13 +69,15 @@ def test_a_viewer_may_look_and_an_operator_may_ask(cluster, namespace):
     cluster.kubectl("apply", "-n", namespace, "-f", "-", stdin=roles)
     person = {"KUBECONFIG": cluster.kubeconfig_for(namespace, "person")}
 
-    def grant(role):
+    def grant(role, verb, name=""):
         subject = f"--serviceaccount={namespace}:person"
         cluster.kubectl("create", "rolebinding", role, f"--role={role}", subject, "-n", namespace)
+        user = f"system:serviceaccount:{namespace}:person"
+        until_allowed(cluster, user, verb, "configmaps", namespace, name)
 
-    grant("gitsync-viewer")
+    grant("gitsync-viewer", "list")
     assert gitsync("status", "-o", "json", env=person).json["apps"][0]["sync"] == "Synced"
     assert gitsync("suspend", "shop", env=person).code != 0
-    grant("gitsync-operator-shop")
+    grant("gitsync-operator-shop", "patch", "gitsync-requests-shop")
     assert (suspended := gitsync("suspend", "shop", env=person)).code == 0, suspended
     assert gitsync("status", "-o", "json", env=person).json["apps"][0]["sync"] == "Suspended"
