@@ -3,6 +3,8 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
+import pytest
+
 from gitsync.cluster.api import Api
 from gitsync.cluster.credentials import Credentials
 from gitsync.daemon import cluster_events
@@ -15,6 +17,12 @@ from tests.support.faulty_proxy import Fault, FaultyProxy
 from tests.support.waiting import async_eventually
 
 RBAC = Path(__file__).parents[2] / "deploy/base/rbac.yaml"
+
+
+@pytest.fixture(autouse=True)
+def _patient_close(monkeypatch):
+    """Tests count what is posted while closing, which a slow server would cut short."""
+    monkeypatch.setattr(cluster_events, "CLOSE_SECONDS", 60)
 
 
 @asynccontextmanager
