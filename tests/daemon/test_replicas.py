@@ -122,17 +122,19 @@ def test_shards_spread_apps_over_replicas_and_clusters(project, fresh_cluster, w
         far = {"name": "far", "namespace": there, "cluster": {"kubeconfig": str(proxy.kubeconfig)}}
         project.configure(*here, far, interval="1h", settings=WITH_WEBHOOK | {"shards": 3})
         mark, revision = project.cluster.mark(), commit("1")
-        replicas = [stack.enter_context(project.daemon()) for _ in range(3)]
-        eventually(lambda: all(map(leads, replicas)))
+        replicas = [stack.enter_context(project.daemon())]
+        # Before the others come: a write that a handover cuts off is rightly sent again.
         for app in here:
             healthy_at(project, revision, app)
+        replicas += [stack.enter_context(project.daemon()) for _ in range(2)]
+        eventually(lambda: all(map(leads, replicas)))
         assert all(roll_out("2", replicas))
         assert far_value() is None
         reachable.set()
         eventually(lambda: far_value() == "2", timeout=60)
 
-        victim = next(each for each in replicas if logged(each, event="ObjectWritten", app="far"))
         status_when(project, "far", sync="Synced")
+        victim = next(each for each in replicas if logged(each, event="ObjectWritten", app="far"))
         victim.process.kill()
         replicas.remove(victim)
         assert all(roll_out("3", replicas))
