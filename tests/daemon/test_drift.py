@@ -188,7 +188,10 @@ def test_recorded_health_follows_the_cluster_between_commits(project, slack):
         healthy_at(project, revision)
         quota = {"apiVersion": "v1", "kind": "ResourceQuota", "spec": {"hard": {"pods": "0"}}}
         cluster.create(quota | {"metadata": {"name": "none", "namespace": namespace}})
-        eventually(lambda: project.get("ResourceQuota", "none").get("status"))
+        # Admission reads quotas from a cache. A pod that slipped past it would stay.
+        dry_run = cluster.path("Pod", None, namespace) + "?dryRun=All"
+        pod = pod_template("trial") | {"metadata": {"name": "trial"}}
+        eventually(lambda: "exceeded quota" in cluster.request("POST", dry_run, json=pod).text)
         cluster.delete("Pod", cluster.list("Pod", namespace)[0]["metadata"]["name"], namespace)
         status_when(project, sync="Synced", health="Degraded", saying="quota")
         hears(slack, "exceeded quota")

@@ -61,12 +61,13 @@ def test_a_suspended_app_is_left_alone_until_it_is_resumed_or_its_time_is_up(pro
     with project.daemon() as daemon:
         healthy_at(project, revision)
         succeeds(project, "suspend", "app", "--reason", "incident")
+        eventually(lambda: metric(daemon, "app_suspended", app="app") == 1)
         edit(project, "by hand", "other")
+        status_when(project, saying="other: differs from Git")
         revision = project.commit(settings("2"), settings("git", "other"))
         status = status_when(project, saying="a commit waits: the app is suspended")
         assert {each.object.name for each in status.pending} == {"settings", "other"}
         assert (value(project), value(project, "other")) == ("1", "by hand")
-        assert metric(daemon, "app_suspended", app="app") == 1
         succeeds(project, "resume", "app")
         healthy_at(project, revision)
         assert (value(project), value(project, "other")) == ("2", "git")
@@ -87,6 +88,7 @@ def test_a_rollback_holds_the_last_healthy_commit_until_resume(project):
         status_when(project, saying="ImagePullBackOff")
         assert good[:7] in succeeds(project, "rollback", "app").out
         eventually(lambda: value(project) == "good" and not project.get("Deployment", "web"))
+        eventually(lambda: project.record().status.history[0].outcome == "healthy")
         tip_reaches(project, fixed := project.commit(settings("fixed")))
     with project.daemon():
         edit(project, "by hand")
@@ -127,6 +129,7 @@ def test_commits_wait_for_a_window_and_for_the_apps_they_depend_on(project):
     project.commit(deployment("db", "missing"))
     with project.daemon() as daemon:
         status_when(project, "shop", saying="waits: it depends on app app, which is not healthy yet")
+        status_when(project, saying="ImagePullBackOff")  # A trigger needs the app's record.
         revision = project.commit(deployment("db"), definition)
         succeeds(project, "trigger", "app")
         healthy_at(project, revision, "shop")
@@ -175,7 +178,9 @@ def test_a_daemon_shows_what_it_does_and_stops_cleanly_in_the_middle_of_a_wait(p
     with project.daemon() as daemon:
         healthy_at(project, revision)
         assert [httpx.get(f"{daemon.url}/{probe}").text for probe in ("healthz", "readyz")] == ["ok\n"] * 2
-        assert metric(daemon, "leader") == metric(daemon, "app_health", app="app", status="Healthy") == 1
+        # Others can read the record before the daemon has the reply to its write.
+        eventually(lambda: metric(daemon, "app_health", app="app", status="Healthy") == 1)
+        assert metric(daemon, "leader") == 1
         assert metric(daemon, "objects_written_total", action="create") == 1
         events = ["events", "-n", project.namespace, "--for", "configmap/gitsync-app-app"]
         eventually(lambda: "SyncHealthy" in project.cluster.kubectl(*events))

@@ -77,6 +77,10 @@ def test_no_state_of_an_app_makes_a_write_or_an_alert_at_rest_or_after_a_restart
 
 
 def test_a_commit_costs_only_the_app_that_it_changes(project, slack):
+    def shown_revisions():
+        shown = project.command("status", "-o", "json").json["apps"]
+        return {(app["revision"], app["healthyRevision"]) for app in shown}
+
     names = [f"app-{number}" for number in range(12)]
     everything = {"notifications": [WITH_SLACK["notifications"][0] | {"events": ["healthy", "failed"]}]}
     project.configure(*names, interval="0.3s")
@@ -90,8 +94,8 @@ def test_a_commit_costs_only_the_app_that_it_changes(project, slack):
         mark = project.cluster.mark()
         unrelated = project.repo.commit({"README.md": "Hello"})
         assert project.command("wait", "app-3", "--revision", unrelated).code == 0
-        shown = project.command("status", "-o", "json").json["apps"]
-        assert {(app["revision"], app["healthyRevision"]) for app in shown} == {(unrelated, unrelated)}
+        # The tip is recorded without the apps that are slow to render, and again with them.
+        eventually(lambda: shown_revisions() == {(unrelated, unrelated)})
         assert record_writes(project, mark) == []
 
         tip_reaches(project, changed := project.commit(settings("2", "app-5"), app="app-5"))
