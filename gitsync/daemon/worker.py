@@ -92,9 +92,10 @@ class Worker:
         self._sync.app = self.follower.app
 
         goal = await find_goal(self._versions, self._dependencies, sighting, record.status, requests)
-        if await self._polled_again(record.status, sighting, goal):
-            return 0
         self._pinned = goal.pin is not None
+        if not self._pinned and (recorded := self._unexplained_revision(record.status, sighting)):
+            await self._catch_up_with(recorded)
+            return 0
         turn = Turn(self._engine, self._sync, self._versions, record, requests, goal)
         tended = await turn.take()
 
@@ -116,14 +117,29 @@ class Worker:
             await follower.look()
         return follower.latest
 
-    async def _polled_again(self, status: Status, sighting: Sighting, goal: Goal) -> bool:
-        """Another process that recorded something else may have seen a later tip than our last poll."""
-        precedence = self._sync.precedence
-        in_doubt = sighting.fetched and precedence.is_news(status, goal.render or "")
-        if in_doubt:
-            await self.follower.look_afresh()
-        precedence.known_render = status.render
-        return in_doubt
+    def _unexplained_revision(self, status: Status, sighting: Sighting) -> str | None:
+        """One that another process has recorded, and that may be later than our last poll."""
+        if not (status.commit and sighting.snapshot and sighting.fetched):
+            return None
+        recorded, seen, tip = status.commit.revision, self._sync.seen_on_record, sighting.snapshot
+        # Once we have seen a record, even an ancestor in its place may come from a force push.
+        if recorded in (seen, tip.commit.revision) or (not seen and tip.contains(recorded)):
+            self._sync.seen_on_record = recorded
+            return None
+        return recorded
+
+    async def _catch_up_with(self, recorded: str) -> None:
+        """Polls. A new order, such as a rollback, does not wait for a silent remote."""
+        look = asyncio.create_task(self.follower.look_afresh())
+        look.add_done_callback(lambda _: self._bell.ring())
+        try:
+            while not (look.done() or self._outdated):
+                await self._bell.wait(self._bell.rings, None)
+            if look.done():
+                look.result()
+                self._sync.seen_on_record = recorded
+        finally:
+            look.cancel()
 
     def _remember(self, record: Record, sighting: Sighting, goal: Goal) -> None:
         status, before = record.status, (self.has_looked, self.inherits_from())

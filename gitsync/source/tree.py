@@ -39,3 +39,7 @@ class Snapshot:
     tree: Tree
     # The parents of this commit and of its recent ancestors. Empty for a directory.
     parents: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def contains(self, revision: str) -> bool:
+        """Whether that is this commit or one of its recent ancestors."""
+        return revision == self.commit.revision or revision in self.parents

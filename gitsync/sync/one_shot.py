@@ -33,13 +33,13 @@ async def sync_apps(engine: Engine, apps: Sequence[App], options: SyncOptions) -
 
     async def run(app: App) -> SyncFinished:
         try:
-            recorded = (await engine.store.read(app.name)).status
+            recorded = (await engine.store.read(app.name)).status.commit
             if obstacle := await _obstacle(engine, app, tasks):
                 raise GitsyncError(obstacle)
             if app.name in depended_on:
                 waiting = app.model_copy(update={"wait": True})
-                return await _sync(engine, waiting, replace(options, wait=True), recorded.render)
-            return await _sync(engine, app, options, recorded.render)
+                return await _sync(engine, waiting, replace(options, wait=True), recorded)
+            return await _sync(engine, app, options, recorded)
         except (UsageError, ClusterUnreachable):
             raise
         except GitsyncError as error:
@@ -72,9 +72,9 @@ async def _obstacle(engine: Engine, app: App, tasks: dict[str, asyncio.Task[Sync
     return ""
 
 
-async def _sync(engine: Engine, app: App, options: SyncOptions, known_render: str) -> SyncFinished:
+async def _sync(engine: Engine, app: App, options: SyncOptions, recorded: Commit | None) -> SyncFinished:
     sync, bell, commit = AppSync(engine, app), engine.bells.of(app.name), None
-    sync.precedence.known_render = known_render
+    sync.seen_on_record = recorded.revision if recorded else ""
     rings, started = bell.rings, time.monotonic()
     requests = await read_requests(engine.store.shelf, app.name)
     if suspension := requests.suspension(datetime.now(UTC)):

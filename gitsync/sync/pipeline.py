@@ -26,7 +26,7 @@ from gitsync.sync.record import conclusion
 from gitsync.sync.record.alerts import note_transitions
 from gitsync.sync.record.history import continued_by, with_attempt
 from gitsync.sync.record.ledger import PROGRESS_SECONDS, Ledger, read_unclaimed
-from gitsync.sync.record.precedence import Precedence
+from gitsync.sync.record.precedence import verify_precedence
 from gitsync.sync.record.target import verify_target
 from gitsync.sync.roll_out import roll_out
 from gitsync.sync.rollout import Rollout
@@ -47,12 +47,12 @@ class AppSync:
         self.revisions = Revisions(engine)
         self.interrupted: Callable[[], bool] = lambda: False
         self.approved_hold = ""
+        self.seen_on_record = ""  # the revision that was recorded when the source was read
         self.amendments: dict[str, Any] = {}  # to the status, saved with the next round
         self.rollout: Rollout | None = None
         self.result: SyncFinished | None = None
         self.look_again_in: float | None = None
         self.retry = BackOff()
-        self.precedence = Precedence()
         self._drifts = Drifts()
         self._record: Record | None = None
         self._saved_at = float("-inf")
@@ -64,7 +64,7 @@ class AppSync:
         rollout.include(steps or {})
 
         async def work(round: Round) -> None:
-            await self.precedence.verify(round)
+            await verify_precedence(round, self.seen_on_record)
             current = await self.revisions.at(self.app, revision.snapshot)
             rollout.render = current.desired.digest
             await roll_out(round, current, self._drifts, self.approved_hold)
@@ -80,7 +80,7 @@ class AppSync:
         self._begin(commit or Commit(""), "", options)
 
         async def work(round: Round) -> None:
-            await self.precedence.verify(round)
+            await verify_precedence(round, self.seen_on_record)
             conclusion.note_start(round)
             raise error
 
@@ -251,6 +251,7 @@ class AppSync:
             with suppress(GitsyncError, TimeoutError):  # Else the claim lapses with our Lease.
                 async with asyncio.timeout(RELEASE_SECONDS):
                     await round.ledger.release()
-        self.precedence.note_end_of_round(round.ledger)
+        if round.ledger.claimed and round.rollout:
+            round.rollout.lost_claim = True
         self._record, self._saved_at = round.ledger.stored, round.ledger.saved_at
         self.look_again_in = round.look_again_in

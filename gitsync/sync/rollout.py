@@ -34,6 +34,7 @@ class Rollout:
     unchanged: int = 0
     announced: bool = False  # it has found something to write
     is_retry: bool = False
+    lost_claim: bool = False
     is_late: bool = False  # as of the last judgement of health
     last_told: dict[ObjectId, Verdict] | None = None
 

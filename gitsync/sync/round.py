@@ -28,8 +28,8 @@ REPAIR_SECONDS = 3
 
 
 class Superseded(GitsyncError):
-    def __init__(self) -> None:
-        super().__init__("a newer sync of this app took over. See `gitsync status`")
+    def __init__(self, message: str = "a newer sync of this app took over. See `gitsync status`") -> None:
+        super().__init__(message)
 
 
 class Round:

@@ -1,40 +1,42 @@
-"""Keeps a sync from putting an older commit over one that another process recorded meanwhile."""
+"""Keeps a sync from putting an older commit over one that another process has recorded."""
 
-from gitsync.state.record import Status
-from gitsync.sync.record.ledger import Ledger
-from gitsync.sync.rollout import Rollout
+from gitsync.model.commit import short
+from gitsync.model.errors import SourceError
 from gitsync.sync.round import Round, Superseded
 
 
-class Precedence:
-    def __init__(self) -> None:
-        # What was on record before we read the source, or our own since. Our commit is no older than that.
-        self.known_render = ""
-        self._rollout: Rollout | None = None
-        self._lost_claim = False
-
-    def is_news(self, recorded: Status, our_render: str) -> bool:
-        return recorded.commit is not None and recorded.render not in (self.known_render, our_render)
-
-    async def verify(self, round: Round) -> None:
-        """Raises Superseded unless the round's commit may replace the recorded one."""
-        rollout = round.rollout
-        assert rollout
-        if rollout is not self._rollout:
-            self._rollout, self._lost_claim = rollout, False
-        if not (rollout.commit.revision and self.is_news(round.before, rollout.render)):
-            return
-        if self._lost_claim or await _has_moved(round, rollout.commit.revision):
-            raise Superseded
-
-    def note_end_of_round(self, ledger: Ledger) -> None:
-        self._lost_claim |= ledger.claimed  # It could not be released.
-        if self._rollout and ledger.stored.status.render == self._rollout.render:
-            self.known_render = self._rollout.render
+async def verify_precedence(round: Round, seen_on_record: str) -> None:
+    """Raises Superseded unless the round's commit may replace the recorded one."""
+    rollout, recorded = round.rollout, round.before
+    assert rollout
+    if not (rollout.commit.revision and recorded.commit) or rollout.rollback:
+        return
+    if rollout.lost_claim and recorded.render != rollout.render:
+        raise Superseded
+    theirs = recorded.commit.revision
+    if theirs == rollout.commit.revision:
+        return
+    is_news = theirs != seen_on_record
+    # A daemon loses nothing by giving way: it polls, and comes back.
+    if is_news if round.engine.daemon else await _is_later(round, theirs, is_news):
+        raise Superseded
 
 
-async def _has_moved(round: Round, revision: str) -> bool:
-    """A force push can undo any order among commits, so only the source can tell which one counts."""
-    if round.app.repo == "-":
+async def _is_later(round: Round, theirs: str, is_news: bool) -> bool:
+    """Asks the source again where our own history cannot tell. `is_news`: recorded since we began."""
+    loader, app = round.engine.loader, round.app
+    ours = await loader.fetch(app)
+    is_behind_us = ours.contains(theirs)
+    if app.repo == "-" or (not is_news and (is_behind_us or not ours.parents)):
         return False
-    return (await round.engine.loader.sources.fetch(round.app)).commit.revision != revision
+    if is_news and not is_behind_us and round.before.target.ref != app.ref:
+        return True
+    try:
+        tip = await loader.sources.fetch(app)
+    except SourceError as error:
+        # Not a failure of the app, which would be recorded against the other commit.
+        raise Superseded(
+            f"cannot tell whether {short(theirs)}, the recorded commit, is newer: {error}"
+        ) from None
+    ours_is_withdrawn = not tip.contains(ours.commit.revision)
+    return (is_news and ours_is_withdrawn) or (tip.contains(theirs) and not is_behind_us)
