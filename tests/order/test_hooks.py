@@ -1,4 +1,5 @@
 import signal
+import threading
 
 import httpx
 
@@ -7,6 +8,7 @@ from gitsync.model.yamltext import dump_yaml
 from tests.order.helpers import argo_hook, becomes_healthy, helm_hook, status_of, syncing, written
 from tests.render.helpers import FileServer, Project, run
 from tests.support.cli import running
+from tests.support.faulty_proxy import FaultyProxy
 from tests.support.manifests import config_map, deployment, job
 from tests.support.waiting import eventually
 
@@ -91,6 +93,31 @@ def test_a_failed_migration_stops_the_rollout_until_it_is_rerun_or_fixed(project
     mark = project.cluster.mark()
     project.synced(*app("1"))
     assert written(project, mark) == ["-migrate", "migrate", "settings"]
+
+
+def test_a_failed_hook_names_its_pods_cause_although_the_watch_on_pods_lags(project):
+    watching, ended = threading.Event(), threading.Event()
+
+    def lag(request):
+        if request.is_watch and request.path.endswith("/pods"):
+            watching.set()
+            ended.wait(120)
+
+    hook = argo_hook("PreSync")
+    # The Job that cannot start has pods listed and watched before the other one has any.
+    project.commit(
+        job("stuck", "missing", annotations=hook), job("migrate", "crash", None, hook, suspend=True)
+    )
+    with FaultyProxy(project.cluster.sandbox, before=lag) as proxy:
+        project.kubeconfig = proxy.kubeconfig
+        try:
+            with syncing(project) as sync:
+                assert watching.wait(60)
+                eventually(lambda: project.get("Job", "migrate"))
+                release(project, "migrate")
+                assert "exit code 1" in sync.result().message
+        finally:
+            ended.set()
 
 
 def test_a_rerun_of_a_later_hook_keeps_the_account_that_it_shares_with_an_earlier_one(project):

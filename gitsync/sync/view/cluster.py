@@ -40,7 +40,7 @@ class ClusterView:
             api, {}, scale_target, self._scope_changed, wide=wide, watching=watching
         )
         self.troubled_pods = SharedMirrors(
-            api, running, _trouble, self._scope_changed, wide=wide, watching=watching
+            api, running, trouble_of, self._scope_changed, wide=wide, watching=watching
         )
         self.references = SharedMirrors(
             api, {}, reference_to, self._object_changed, wide=False, watching=watching
@@ -87,6 +87,6 @@ def scale_target(autoscaler: Json) -> ObjectId:
     return ObjectId(group, str(target.get("kind") or "Deployment"), namespace, str(target.get("name")))
 
 
-def _trouble(pod: Json) -> TroubledPod | None:
+def trouble_of(pod: Json) -> TroubledPod | None:
     verdict = None if "deletionTimestamp" in pod["metadata"] else pod_trouble(pod)
     return TroubledPod(labels(pod), kinds.images(pod["spec"]), verdict) if verdict else None

@@ -12,6 +12,7 @@ from gitsync.model.redact import redact
 from gitsync.model.status import Health, Verdict
 from gitsync.sync import kinds
 from gitsync.sync.round import Round
+from gitsync.sync.view.cluster import TroubledPod, trouble_of
 
 MAX_ASKED_FOR_EVENTS = 10
 _MAKE_PODS = (kinds.WORKLOADS | {kinds.JOB}) - {kinds.POD}
@@ -20,21 +21,14 @@ _MAKE_PODS = (kinds.WORKLOADS | {kinds.JOB}) - {kinds.POD}
 async def with_pod_cause(round: Round, key: ObjectId, live: LiveObject, verdict: Verdict) -> Verdict:
     if verdict.ready or key.type not in _MAKE_PODS or live.terminating:
         return verdict
-    round.engine.bells.listen(round.app.name, (PODS.kind, key.namespace))
-    try:
-        troubled = (await round.cluster.troubled_pods.open(PODS, key.namespace, round.api)).within(
-            key.namespace
-        )
-    except ApiError:
-        return verdict
-    named = [(pod.name, trouble) for pod, trouble in troubled.items() if pod.name.startswith(key.name[:50])]
+    named = await _troubled_pods(round, key, live, verdict)
     if not named:
         return verdict
     body = live.body()
     selector = _selector(body)
     images = kinds.images(kinds.pod_spec(body))
     # A pod of the version that this commit replaces says nothing about this one.
-    own = [(name, pod) for name, pod in named if selector.items() <= pod.labels.items()]
+    own = [(name, pod) for name, pod in named.items() if selector.items() <= pod.labels.items()]
     current = [(name, pod) for name, pod in own if _runs(pod.images, images)]
     # A StatefulSet replaces no pod that is stuck, so there the old pod is the cause.
     stuck = own if key.type == kinds.STATEFUL_SET and not current else []
@@ -49,6 +43,31 @@ async def with_pod_cause(round: Round, key: ObjectId, live: LiveObject, verdict:
     return Verdict(
         Health.PROGRESSING if retrying else Health.DEGRADED, redact(summary + cause), verdict.final
     )
+
+
+async def _troubled_pods(
+    round: Round, key: ObjectId, live: LiveObject, verdict: Verdict
+) -> dict[str, TroubledPod]:
+    """Those whose names suggest that they are this workload's."""
+    round.engine.bells.listen(round.app.name, (PODS.kind, key.namespace))
+    found: dict[str, TroubledPod] = {}
+    with suppress(ApiError):
+        watched = (await round.cluster.troubled_pods.open(PODS, key.namespace, round.api)).within(
+            key.namespace
+        )
+        found = {pod.name: each for pod, each in watched.items() if pod.name.startswith(key.name[:50])}
+        # A Job's failure is recorded once and for all, perhaps before the watch has told of its pods.
+        if key.type == kinds.JOB and verdict.final:
+            listed = await _pods_of(round, key, live)
+            found |= {pod["metadata"]["name"]: each for pod in listed if (each := trouble_of(pod))}
+    return found
+
+
+async def _pods_of(round: Round, key: ObjectId, live: LiveObject) -> list[Json]:
+    if not (selector := _selector(live.body())):
+        return []
+    query = {"labelSelector": ",".join(f"{label}={value}" for label, value in selector.items())}
+    return await round.api.items(PODS.path(key.namespace), query)
 
 
 def _runs(pod_images: Mapping[str, str], wanted: Mapping[str, str]) -> bool:
@@ -80,10 +99,7 @@ async def _warning_of_a_pod(round: Round, key: ObjectId) -> str:
     entry = round.ledger.inventory.get(key)
     resource = round.resource_of(key, entry) if entry and key.type in _MAKE_PODS else None
     live = round.live.get(resource, key) if resource else None
-    if not (selector := _selector(live.body()) if live else None):
-        return ""
-    query = {"labelSelector": ",".join(f"{label}={value}" for label, value in selector.items())}
-    pods = await round.api.items(PODS.path(key.namespace), query)
+    pods = await _pods_of(round, key, live) if live else []
     waiting = [each["metadata"] for each in pods if not judge_pod(each).ready]
     if not waiting:
         return ""
