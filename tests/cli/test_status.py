@@ -10,6 +10,7 @@ from gitsync.health.assess import assess
 from tests.cli.calling import COLOUR, call, on_terminal, steady
 from tests.support.cli import running
 from tests.support.manifests import config_map, deployment, service
+from tests.support.project import SHORT_LEASE
 from tests.support.waiting import eventually
 
 
@@ -117,6 +118,7 @@ def test_watch_follows_a_sync_on_a_terminal_and_as_lines_of_json(project, tenant
 
 
 def test_a_dead_daemon_is_reported_although_its_apps_were_healthy(cli, project):
+    project.configure(settings=SHORT_LEASE)
     project.commit(config_map("pages"))
     with project.daemon() as daemon:
         eventually(

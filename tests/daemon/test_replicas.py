@@ -20,6 +20,7 @@ from tests.daemon.helpers import (
     value,
 )
 from tests.support.faulty_proxy import FaultyProxy
+from tests.support.project import SHORT_LEASE
 from tests.support.waiting import eventually
 
 
@@ -37,7 +38,7 @@ def test_the_standby_takes_webhooks_and_takes_over_from_a_paused_or_killed_leade
         call_webhook(to, project.repo)
         healthy_at(project, revision)
 
-    project.configure(interval="1h", settings=WITH_WEBHOOK)
+    project.configure(interval="1h", settings=WITH_WEBHOOK | SHORT_LEASE)
     revision = project.commit(settings("1"))
     with project.daemon() as first:
         healthy_at(project, revision)
@@ -73,7 +74,7 @@ def test_a_leader_that_is_cut_off_from_its_lease_does_not_finish_its_sync(projec
             return 503
         return None
 
-    project.configure(interval="1h")
+    project.configure(interval="1h", settings=SHORT_LEASE)
     project.commit(settings("old"))
     with (
         FaultyProxy(project.cluster.sandbox, before=network) as proxy,
@@ -120,7 +121,7 @@ def test_shards_spread_apps_over_replicas_and_clusters(project, fresh_cluster, w
         proxy = stack.enter_context(FaultyProxy(fresh_cluster.sandbox, before=network))
         stack.callback(reachable.set)
         far = {"name": "far", "namespace": there, "cluster": {"kubeconfig": str(proxy.kubeconfig)}}
-        project.configure(*here, far, interval="1h", settings=WITH_WEBHOOK | {"shards": 3})
+        project.configure(*here, far, interval="1h", settings=WITH_WEBHOOK | SHORT_LEASE | {"shards": 3})
         mark, revision = project.cluster.mark(), commit("1")
         replicas = [stack.enter_context(project.daemon())]
         # Before the others come: a write that a handover cuts off is rightly sent again.

@@ -16,6 +16,8 @@ from gitsync.sync.setup import Setup, SyncOptions
 from tests.support.cli import gitsync, running
 
 APP = "app"
+# Settings for a test that waits for a Lease to lapse. Elsewhere a stall of 3 s would end a sync.
+SHORT_LEASE = {"leaseDuration": "6s"}
 
 
 class Project:
@@ -36,7 +38,6 @@ class Project:
             "version": 1,
             "stateNamespace": self.namespace,
             "listen": "127.0.0.1:0",
-            "leaseDuration": "6s",
             "defaults": {"repo": self.repo.url, "namespace": self.namespace, "timeout": "30s"} | defaults,
             "apps": [{"path": each["name"]} | each for each in apps],
         }
