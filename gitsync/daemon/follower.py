@@ -50,10 +50,6 @@ class Follower:
             await self.look()
             await self._bell.wait(rings, None)
 
-    async def look_afresh(self) -> None:
-        await self.poller.poll_now()
-        await self.look()
-
     async def look(self) -> None:
         async with self._lock:
             app, started = self.app, time.monotonic()

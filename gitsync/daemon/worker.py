@@ -94,7 +94,7 @@ class Worker:
         goal = await find_goal(self._versions, self._dependencies, sighting, record.status, requests)
         self._pinned = goal.pin is not None
         if not self._pinned and (recorded := self._unexplained_revision(record.status, sighting)):
-            await self._catch_up_with(recorded)
+            await self._catch_up_with(recorded, requests)
             return 0
         turn = Turn(self._engine, self._sync, self._versions, record, requests, goal)
         tended = await turn.take()
@@ -110,7 +110,8 @@ class Worker:
         follower, retry = self.follower, self._sync.retry
         trigger = gates.open_trigger(status, requests)
         if trigger and trigger.id != self._fetched_for and not requests.suspension(datetime.now(UTC)):
-            await follower.look_afresh()
+            await follower.poller.poll_now()
+            await follower.look()
             self._fetched_for = trigger.id
             retry.reset()
         elif follower.latest and follower.latest.error and not retry.seconds_left:
@@ -128,22 +129,26 @@ class Worker:
             return None
         return recorded
 
-    async def _catch_up_with(self, recorded: str) -> None:
+    async def _catch_up_with(self, recorded: str, requests: Requests) -> None:
         """Polls. A new order, such as a rollback, does not wait for a silent remote."""
-        look = asyncio.create_task(self.follower.look_afresh())
-        look.add_done_callback(lambda _: self._bell.ring())
+        poll = asyncio.create_task(self.follower.poller.poll_now())
+        poll.add_done_callback(lambda _: self._bell.ring())
         try:
-            while not (look.done() or self._outdated):
-                await self._bell.wait(self._bell.rings, None)
-            if look.done():
-                look.result()
-                self._sync.seen_on_record = recorded
+            while not poll.done():
+                rings = self._bell.rings
+                if await read_requests(self._engine.store.shelf, self.name) != requests:
+                    return
+                await self._bell.wait(rings, None)
         finally:
-            look.cancel()
+            poll.cancel()
+        await self.follower.look()
+        self._sync.seen_on_record = recorded
 
     def _remember(self, record: Record, sighting: Sighting, goal: Goal) -> None:
         status, before = record.status, (self.has_looked, self.inherits_from())
         self._versions.note(goal.revision, status)
+        if goal.commit and status.commit and status.commit.revision == goal.commit.revision:
+            self._sync.seen_on_record = goal.commit.revision
         is_current = status.render == goal.render if goal.revision else is_recorded(goal.error, status)
         inheritable = status.commit if is_current and not goal.pin else None
         self._recorded = (sighting, inheritable.revision) if inheritable else None

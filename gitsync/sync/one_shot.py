@@ -63,6 +63,8 @@ async def _obstacle(engine: Engine, app: App, tasks: dict[str, asyncio.Task[Sync
     for name in app.depends_on:
         if name in tasks:
             result = await asyncio.shield(tasks[name])
+            if result.outcome is Outcome.SUPERSEDED:
+                return f"not synced: a newer sync took over app {name}, which it depends on"
             ready = result.outcome in (Outcome.HEALTHY, Outcome.HELD)
         else:
             status = (await engine.store.read(name)).status

@@ -3,11 +3,12 @@
 import signal
 import threading
 from contextlib import contextmanager
+from itertools import count
 
 import pytest
 
 from gitsync.model.yamltext import dump_yaml
-from tests.daemon.helpers import edit, healthy_at, settings, value
+from tests.daemon.helpers import edit, healthy_at, metric, settings, value
 from tests.source.git_http import GitServer
 from tests.support.cli import running
 from tests.support.faulty_proxy import FaultyProxy
@@ -133,6 +134,18 @@ def test_the_newer_of_two_slow_syncs_goes_on_whatever_else_is_pushed(project):
     assert project.record().status.healthy_revision == newest
 
 
+def test_of_two_syncs_of_a_directory_the_last_one_wins(project):
+    project.configure(repo=str(project.repo.path))
+    project.commit(settings("older"))
+    with held_sync(project) as finish_older:
+        project.commit(settings("newer"))
+        with held_sync(project) as finish_newer:
+            assert finish_older().code == 0
+            project.repo.commit({"README.md": "Not part of the app"})
+            assert finish_newer().code == 0
+    assert value(project) == "newer"
+
+
 def test_an_old_commit_that_is_asked_for_by_name_is_synced(project):
     old = project.synced(settings("old")).commit.revision
     project.synced(settings("new"))
@@ -156,21 +169,50 @@ def test_a_daemon_that_has_not_polled_yet_keeps_what_a_command_synced(project):
     assert written == ["added", "settings", "settings"]
 
 
-def test_a_rollback_does_not_wait_for_the_poll_that_a_commands_sync_sets_off(project, monkeypatch):
-    asked, answer = threading.Event(), threading.Event()
+@contextmanager
+def served(project, monkeypatch):
+    """Puts the repository behind a Git server, whose `on_request` can hold it up."""
     monkeypatch.setenv("TOKEN", "for-the-test")
-    good = project.commit(settings("good"))
     with GitServer(project.repo.path.parent, "for-the-test") as server:
         auth = {"token": {"env": "TOKEN"}, "caFile": str(server.ca_file)}
         project.configure(interval="1h", repo=f"{server.url}/{project.repo.path.name}", auth=auth)
-        with project.daemon() as daemon:
-            healthy_at(project, good)
-            with paused(daemon):
-                project.synced(settings("bad"))
-                server.on_request = lambda: (asked.set(), answer.wait(120))
-            try:
-                assert asked.wait(60)
-                assert project.command("rollback", "app").code == 0
-                eventually(lambda: value(project) == "good")
-            finally:
-                answer.set()
+        yield server
+
+
+def test_a_rollback_does_not_wait_for_the_poll_that_a_commands_sync_sets_off(project, monkeypatch):
+    asked, answer = threading.Event(), threading.Event()
+    good = project.commit(settings("good"))
+    with served(project, monkeypatch) as server, project.daemon() as daemon:
+        healthy_at(project, good)
+        with paused(daemon):
+            project.synced(settings("bad"))
+            server.on_request = lambda: (asked.set(), answer.wait(120))
+        try:
+            assert asked.wait(60)
+            assert project.command("rollback", "app").code == 0
+            eventually(lambda: value(project) == "good")
+        finally:
+            answer.set()
+
+
+def test_a_daemon_needs_no_poll_to_follow_its_own_rollback(project):
+    project.configure(interval="1h")
+    good = project.synced(settings("good")).commit.revision
+    newest = project.commit(*NEWEST)
+    with project.daemon() as daemon:
+        healthy_at(project, newest)
+        for order, revision in [("rollback", good), ("resume", newest)]:
+            assert project.command(order, "app").code == 0
+            healthy_at(project, revision)
+        assert metric(daemon, "fetches_total") == 1
+
+
+def test_a_daemon_catches_up_with_one_poll_although_each_brings_a_new_commit(project, monkeypatch):
+    first, numbers = project.commit(settings("first")), count()
+    with served(project, monkeypatch) as server, project.daemon() as daemon:
+        healthy_at(project, first)
+        with paused(daemon):
+            project.synced(settings("by a command"))
+            server.on_request = lambda: project.commit(settings(f"busy {next(numbers)}"))
+        eventually(lambda: value(project).startswith("busy"))
+        assert metric(daemon, "fetches_total") == 2

@@ -18,7 +18,8 @@ async def verify_precedence(round: Round, seen_on_record: str) -> None:
         return
     is_news = theirs != seen_on_record
     # A daemon loses nothing by giving way: it polls, and comes back.
-    if is_news if round.engine.daemon else await _is_later(round, theirs, is_news):
+    gives_way = is_news if round.engine.daemon else await _is_later(round, theirs, is_news)
+    if gives_way:
         raise Superseded
 
 
@@ -27,7 +28,7 @@ async def _is_later(round: Round, theirs: str, is_news: bool) -> bool:
     loader, app = round.engine.loader, round.app
     ours = await loader.fetch(app)
     is_behind_us = ours.contains(theirs)
-    if app.repo == "-" or (not is_news and (is_behind_us or not ours.parents)):
+    if not ours.parents or (is_behind_us and not is_news):  # A directory has no history.
         return False
     if is_news and not is_behind_us and round.before.target.ref != app.ref:
         return True
