@@ -1,6 +1,6 @@
 from gitsync.model.objects import dig
-from tests.order.helpers import argo_hook, becomes_healthy, status_of, wave, written
-from tests.support.manifests import config_map, deployment, secret
+from tests.order.helpers import ANYTHING, argo_hook, becomes_healthy, status_of, wave, written
+from tests.support.manifests import config_map, deployment, secret, widget_definition
 from tests.support.waiting import eventually
 
 RELOAD = {"gitsync.dev/reload": "true"}
@@ -58,6 +58,36 @@ def test_a_change_rolls_once_each_workload_that_reads_it_and_no_other(project):
         assert (status["observedGeneration"], status["replicas"], status["updatedReplicas"]) == (2, 1, 1)
     assert rollouts(project) == dict.fromkeys(readers, 2) | {"other-key": 1, "opted-out": 1}
     project.assert_settled()
+
+
+def test_the_pods_of_a_daemon_set_and_a_stateful_set_are_new_when_the_sync_ends(project):
+    def pods():
+        return {each["metadata"]["uid"] for each in project.cluster.list("Pod", project.namespace)}
+
+    workloads = [reads_secret(kind.lower()) | {"kind": kind} for kind in ("DaemonSet", "StatefulSet")]
+    project.configure(reload=True)
+    project.synced(*workloads, secret("login", {"password": "a"}))
+    old = pods()
+    project.synced(*workloads, secret("login", {"password": "b"}))
+    assert (len(pods()), pods() & old) == (len(old), set())
+    assert len(old) >= len(workloads)
+    project.assert_settled()
+
+
+def test_an_argo_rollout_gets_one_new_template_for_a_change(fresh_project):
+    project = fresh_project
+    definition = widget_definition("argoproj.io")
+    definition["metadata"]["name"] = "rollouts.argoproj.io"
+    definition["spec"]["names"] = {"kind": "Rollout", "plural": "rollouts"}
+    definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"] = ANYTHING
+    rollout = reads_secret("web") | {"apiVersion": "argoproj.io/v1", "kind": "Rollout"}
+
+    def generation_after(password):
+        project.synced(definition, rollout, secret("login", {"password": password}))
+        return project.get("Rollout.argoproj.io", "web")["metadata"]["generation"]
+
+    project.configure(reload=True)
+    assert [generation_after(each) for each in "aabb"] == [1, 1, 2, 2]
 
 
 def test_turning_it_on_or_off_or_losing_the_key_or_the_record_restarts_nothing(project):
