@@ -10,7 +10,7 @@ from gitsync.health.reading import MAX_MESSAGE, healthy, quote, suspended, type_
 from gitsync.health.rules import Rule, judge, rule_from_annotations
 from gitsync.health.schema import KindHints
 from gitsync.model.objects import Json, dig
-from gitsync.model.status import Verdict
+from gitsync.model.status import Health, Verdict
 
 
 def assess(
@@ -53,4 +53,9 @@ def _by_kind(body: Json, hints: KindHints | None, lazy_storage: bool | None) -> 
     for switch in ("suspend", "suspended", "paused"):
         if dig(body, "spec", switch) is True:
             return suspended(f"Its controller is told to leave it alone (spec.{switch})")
-    return lagging(body) or by_operator(body, hints) or by_convention(body, hints)
+    verdict = by_operator(body, hints) or by_convention(body, hints)
+    behind = lagging(body)
+    if behind and verdict.health is Health.DEGRADED:
+        # Some operators record a generation only once it works, so this may be why they have not.
+        return replace(behind, message=f"{behind.message}. Its last report: {verdict.message}")
+    return behind or verdict

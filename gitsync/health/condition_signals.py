@@ -13,6 +13,9 @@ _SUMMARIES = frozenset({"Ready", "Available", "Healthy", "Synced", "Reconciled",
 _STEPS = frozenset({"Accepted", "Admitted", "Established", "Installed", "ResolvedRefs", "Valid"})
 _ENDINGS = frozenset({"Complete", "Completed", "Finished", "Succeeded", "Successful"})
 _ADVICE = frozenset({"warning", "warnings", "deprecated", "upgradeable", "upgradable"})
+_OFFERS = frozenset({("update", "available"), ("upgrade", "available")})
+# Reasons of a condition that stays Unknown for good.
+_NOTHING_TO_SAY = frozenset({"nodata", "noreason"})
 
 
 def condition_signals(found: dict[str, Condition], generation: int, runs_once: bool) -> Iterator[Signal]:
@@ -31,7 +34,13 @@ def condition_signals(found: dict[str, Condition], generation: int, runs_once: b
 def _read(condition: Condition, ready: bool, runs_once: bool) -> Signal | None:
     name = condition.type.rpartition("/")[2]
     said = words(name)
-    if not said or not _ADVICE.isdisjoint(said):
+    if not said or not _ADVICE.isdisjoint(said) or said[-2:] in _OFFERS:
+        return None
+    if (
+        condition.status == "Unknown"
+        and condition.reason.lower() in _NOTHING_TO_SAY
+        and name not in _SUMMARIES
+    ):
         return None
     tone = tone_of(name)
     if tone is Tone.BAD:
@@ -47,7 +56,8 @@ def _read(condition: Condition, ready: bool, runs_once: bool) -> Signal | None:
         return None
     if name == "Running" and condition.true:
         # Some operators mean by it that they themselves are at work.
-        at_work = runs_once or (condition.reason == "Running" and tone_of(condition.message) is Tone.BUSY)
+        about_work = tone_of(condition.message) is Tone.BUSY or "reconciliation" in words(condition.message)
+        at_work = runs_once or (condition.reason == "Running" and about_work)
         return Signal(Tone.BUSY if at_work else Tone.GOOD, Weight.PART, str(condition))
     return _goal(condition, name, ready, runs_once)
 
@@ -106,6 +116,6 @@ def _unmet(condition: Condition, weight: Weight) -> Signal:
     if reason is Tone.PAUSED:
         return Signal(Tone.PAUSED, weight, str(condition))
     refused = condition.false and condition.type in _STEPS and reason is not Tone.BUSY
-    failed = Tone.BAD in (reason, tone_of(condition.status)) or refused
+    failed = Tone.BAD in (reason, tone_of(condition.status)) or refused or condition.severity == "Error"
     failed = failed or (reason is None and tone_of(condition.message) is Tone.BAD)
     return Signal(Tone.BAD if failed and condition.status != "Unknown" else Tone.BUSY, weight, str(condition))

@@ -1,12 +1,23 @@
 """The health of a custom resource that has no rule, read from the habits that operators share."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from gitsync.health import vocabulary
 from gitsync.health.condition_signals import condition_signals
 from gitsync.health.field_signals import count_signals, field_signals
 from gitsync.health.generations import attachments
-from gitsync.health.reading import conditions, count, entries, healthy, mapping, number, progressing, text
+from gitsync.health.reading import (
+    Condition,
+    conditions,
+    count,
+    entries,
+    healthy,
+    mapping,
+    number,
+    progressing,
+    text,
+)
 from gitsync.health.schema import KindHints
 from gitsync.health.signals import Signal, Weight
 from gitsync.health.vocabulary import Tone, words
@@ -44,7 +55,7 @@ def _signals(body: Json) -> Iterator[Signal]:
     status = mapping(body, "status")
     generation = count(body, "metadata", "generation")
     runs_once = vocabulary.runs_once(text(body, "kind"))
-    spec, found = mapping(body, "spec"), conditions(status)
+    spec, found = mapping(body, "spec"), _conditions_in_force(status)
     if number(spec, "replicas") == 0 and "Available" in found:
         del found["Available"]
         yield Signal(Tone.GOOD, Weight.PART, "Scaled to zero")
@@ -62,9 +73,23 @@ def _signals(body: Json) -> Iterator[Signal]:
         # As in status.health.status and status.sync.status.
         weight = Weight.PART if path.count(".") == 1 and "[" not in path else Weight.HINT
         yield from field_signals(part, path, weight, runs_once)
-        yield from count_signals(part, path, {}, weight)
+        for signal in count_signals(part, path, {}, weight):
+            # A set of pods that is short is as much a part as a side condition is.
+            short = signal.tone is Tone.BUSY and "readyReplicas" in part and path.count(".") == 1
+            yield replace(signal, weight=Weight.PART) if short else signal
         for signal in condition_signals(conditions(part), 0, runs_once):
             yield Signal(signal.tone, min(signal.weight, weight), f"{path}: {signal.message}")
+
+
+def _conditions_in_force(status: Json) -> dict[str, Condition]:
+    """Some operators add a true condition for each state that they enter, and never take one back."""
+    found, listed = conditions(status), [text(each, "type") for each in entries(status, "conditions")]
+    state = text(status, "state") or text(status, "phase")
+    if not (state and listed and listed[-1].lower() == state.lower()):
+        return found
+    has_a_past = len(found) < len(listed) or any(name.lower() in vocabulary.BEGINNINGS for name in found)
+    is_log = has_a_past and all(each.true for each in found.values())
+    return {listed[-1]: found[listed[-1]]} if is_log else found
 
 
 def _parts(holder: Json, path: str, depth: int) -> Iterator[tuple[str, Json]]:

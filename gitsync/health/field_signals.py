@@ -14,6 +14,7 @@ _FLAGS = frozenset({"ready", "readyToUse", "healthy", "available", "synced", "su
 _ERRORS = frozenset(
     {"error", "errors", "errorMessage", "failureMessage", "failureReason", "validationErrors"}
 )
+_NO_ERROR = ("None", "none", "<nil>")
 _PAST = frozenset({"last", "previous", "desired", "target"})
 
 _REACHED = frozenset({"ready", "available", "updated", "healthy"})
@@ -38,7 +39,7 @@ def field_signals(holder: Json, path: str, weight: Weight, runs_once: bool) -> I
             if not isinstance(value, int) or isinstance(value, bool):
                 holds = str(value).lower() == "true"
                 yield Signal(Tone.GOOD if holds else Tone.BUSY, weight, f"{name} is {str(holds).lower()}")
-        elif key in _ERRORS and value and isinstance(value, str | list | dict):
+        elif key in _ERRORS and value and isinstance(value, str | list | dict) and value not in _NO_ERROR:
             yield Signal(Tone.BAD, weight, because(f"{name} is set", _error_text(value)))
         elif key in ("lastError", "message", "reason") and tone_of(text(value)) is Tone.BAD:
             yield Signal(Tone.BAD, Weight.HINT, because(name, value))

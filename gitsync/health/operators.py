@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from gitsync.health.conventions import NO_SIGNAL
+from gitsync.health.conventions import NO_SIGNAL, by_convention
 from gitsync.health.expressions import MissingField, compile_expression
 from gitsync.health.reading import because, mapping, type_of
 from gitsync.health.rules import own_words
@@ -29,7 +29,8 @@ def by_operator(body: Json, hints: KindHints | None) -> Verdict | None:
     for rule in known.rules:
         if _applies(rule["when"], body):
             return Verdict(Health(rule["health"]), because(rule["say"], own_words(body)))
-    return None
+    # Whatever else its status holds, no condition is on its way.
+    return by_convention(body, KindHints()) if known.silent else None
 
 
 def _applies(source: str, body: Json) -> bool:

@@ -10,9 +10,13 @@ silent:
   - argoproj.io/CronWorkflow
   - argoproj.io/*Template
   - cilium.io/Cilium*NetworkPolicy
+  - cilium.io/CiliumL2AnnouncementPolicy
+  - configuration.konghq.com/Kong*Plugin
   - extensions.istio.io/*
   - gateway.networking.k8s.io/ReferenceGrant
   - keda.sh/*TriggerAuthentication
+  - kyverno.io/*CleanupPolicy
+  - loki.grafana.com/AlertingRule
   - monitoring.coreos.com/AlertmanagerConfig
   - monitoring.coreos.com/PodMonitor
   - monitoring.coreos.com/Probe
@@ -33,17 +37,28 @@ usuallySilent:
   - "*/*ProviderConfigUsage"
   - "*/*Schedule"
   - "*projectcalico.org/*NetworkPolicy"
+  - "*projectcalico.org/IPPool"
   - cloud.google.com/BackendConfig
-  - configuration.konghq.com/Kong*Plugin
+  - dapr.io/Component
+  - elbv2.k8s.aws/IngressClassParams
+  - helm.cattle.io/HelmChartConfig
+  - k8s.nginx.org/GlobalConfiguration
+  - kueue.x-k8s.io/ResourceFlavor
   - metallb.io/*Advertisement
+  - metallb.io/IPAddressPool
   - networking.gke.io/FrontendConfig
   - opentelemetry.io/Instrumentation
+  - policy.karmada.io/*PropagationPolicy
+  - policy.linkerd.io/Server
+  - redis.redis.opstreelabs.in/Redis
+  - redis.redis.opstreelabs.in/RedisSentinel
   - secrets-store.csi.x-k8s.io/SecretProviderClass
   - snapshot.storage.k8s.io/VolumeSnapshotClass
   - tekton.dev/Pipeline
   - tekton.dev/Task
   - traefik.containo.us/*
   - traefik.io/*
+  - triggers.tekton.dev/*TriggerBinding
 
 # The first rule whose `when` (CEL) is true decides. If none is, the conventions do.
 rules:
@@ -61,10 +76,40 @@ rules:
     health: Healthy
     say: Synced and healthy
 
+  # Ready only says that Ceph answers.
+  - kinds: [ceph.rook.io/CephCluster]
+    when: status.ceph.health == 'HEALTH_ERR'
+    health: Degraded
+    say: Ceph reports HEALTH_ERR; see status.ceph
+
+  # AllInjected and AllRecovered take turns.
+  - kinds: [chaos-mesh.org/*Chaos]
+    when: >-
+      status.conditions.exists(c, c.type == 'Selected' && c.status == 'True')
+      && status.conditions.exists(c, c.type in ['AllInjected', 'AllRecovered'] && c.status == 'True')
+    health: Healthy
+    say: The experiment has reached all its targets
+
+  # Errors of earlier runs stay in the status.
+  - kinds: [clickhouse.altinity.com/ClickHouseInstallation, clickhouse-keeper.altinity.com/*]
+    when: status.status == 'Completed'
+    health: Healthy
+    say: The operator has completed its last run
+
   - kinds: [core.gardener.cloud/Shoot]
     when: metadata.labels['shoot.gardener.cloud/status'] == 'unhealthy'
     health: Degraded
     say: Gardener has labelled the cluster unhealthy
+
+  # Ready counts deployments, so it is true before the first fetch.
+  - kinds: [fleet.cattle.io/GitRepo]
+    when: status.gitJobStatus == 'Failed'
+    health: Degraded
+    say: Fleet's job failed to read the repository; see its conditions
+  - kinds: [fleet.cattle.io/GitRepo]
+    when: status.gitJobStatus == 'InProgress'
+    health: Progressing
+    say: Fleet is reading the repository
 
   # Older versions of Gloo give the state as a number.
   - kinds: [gateway.solo.io/*, gloo.solo.io/*]
@@ -86,6 +131,39 @@ rules:
     health: Suspended
     say: The machine is switched off
 
+  # An output is inactive while no flow uses it, and problems include mere deprecations.
+  - kinds: [logging.banzaicloud.io/*Flow, logging.banzaicloud.io/*Output]
+    when: status.active == false && size(status.problems) > 0
+    health: Degraded
+    say: It is not in use and has problems; see status.problems
+  - kinds: [logging.banzaicloud.io/*Output]
+    when: status.active == false
+    health: Healthy
+    say: No flow uses it yet
+
+  - kinds: [longhorn.io/Volume]
+    when: status.robustness in ['degraded', 'faulted']
+    health: Degraded
+    say: Some or all of its replicas are lost; see status.robustness
+  - kinds: [longhorn.io/Volume]
+    when: status.state == 'detached' && status.conditions.exists(c, c.type == 'Scheduled' && c.status == 'True')
+    health: Healthy
+    say: Scheduled, and not in use
+
+  # Both words name the step before an installation.
+  - kinds: [operators.coreos.com/ClusterServiceVersion, operators.coreos.com/Subscription]
+    when: status.phase == 'InstallReady' || status.state == 'UpgradeAvailable'
+    health: Progressing
+    say: Waiting for the operator to be installed
+
+  # No condition speaks for the database, and a count of zero is left out.
+  - kinds: [postgres-operator.crunchydata.com/PostgresCluster]
+    when: >-
+      status.instances.exists(each, each.?readyReplicas.orValue(0) < each.replicas
+      || each.?updatedReplicas.orValue(0) < each.replicas)
+    health: Progressing
+    say: Waiting for its instances to be updated and ready
+
   # The last model keeps serving, and keeps Ready true, while a new one loads or fails to.
   - kinds: [serving.kserve.io/InferenceService]
     when: status.modelStatus.transitionStatus in ['BlockedByFailedLoad', 'InvalidSpec']
@@ -100,3 +178,8 @@ rules:
     when: spec.type == 'oci' && !has(status.conditions)
     health: Healthy
     say: An OCI repository is only an address, and gives no health signal
+
+  - kinds: [sparkoperator.k8s.io/ScheduledSparkApplication]
+    when: status.scheduleState == 'Scheduled'
+    health: Healthy
+    say: Scheduled

@@ -66,6 +66,7 @@ class Condition:
     reason: str = ""
     message: str = ""
     generation: int | None = None
+    severity: str = ""
 
     @property
     def true(self) -> bool:
@@ -103,6 +104,7 @@ def _condition(item: Json) -> Condition:
         text(item, "reason"),
         text(item, "message"),
         number(item, "observedGeneration") or None,
+        text(item, "severity"),
     )
 
 
