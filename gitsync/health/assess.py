@@ -1,5 +1,6 @@
 """One object to one verdict."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from gitsync.health import builtin
@@ -14,10 +15,15 @@ from gitsync.model.status import Health, Verdict
 
 
 def assess(
-    body: Json, *, rule: Rule | None = None, hints: KindHints | None = None, lazy_storage: bool | None = None
+    body: Json,
+    *,
+    rule: Rule | Sequence[Rule] | None = None,
+    hints: KindHints | None = None,
+    lazy_storage: bool | None = None,
 ) -> Verdict:
-    """`rule` is the app's; `lazy_storage` says that a claim's class binds only for its first consumer."""
-    verdict = _by_statement(body, rule, hints) or _by_kind(body, hints, lazy_storage)
+    """`rule` is the app's, or several in order. `lazy_storage`: a claim's class waits for a consumer."""
+    rules = [rule] if isinstance(rule, Rule) else rule or ()
+    verdict = _by_statement(body, rules, hints) or _by_kind(body, hints, lazy_storage)
     return replace(verdict, message=quote(verdict.message, MAX_MESSAGE))
 
 
@@ -31,14 +37,21 @@ def is_passive(group: str, kind: str) -> bool:
     return group in builtin.GROUPS and (group, kind) not in builtin.CHECKS
 
 
-def _by_statement(body: Json, rule: Rule | None, hints: KindHints | None) -> Verdict | None:
+def _by_statement(body: Json, rules: Sequence[Rule], hints: KindHints | None) -> Verdict | None:
     if dig(body, "metadata", "deletionTimestamp"):
         return builtin.terminating(body)
     own = None if type_of(body) == builtin.CRD else rule_from_annotations(body)
-    for stated in (own, rule, hints.rule if hints else None):
+    for stated in (own, *rules, hints.rule if hints else None):
         if stated and (verdict := judge(stated, body)):
-            return lagging(body) or verdict
+            return lagging(body) or (verdict if verdict.ready else _ended_badly(body) or verdict)
     return None
+
+
+def _ended_badly(body: Json) -> Verdict | None:
+    """A Job or Pod that has failed will never meet its rule."""
+    kind = type_of(body)
+    verdict = builtin.CHECKS[kind](body) if kind in (("batch", "Job"), ("", "Pod")) else None
+    return verdict if verdict and verdict.final else None
 
 
 def _by_kind(body: Json, hints: KindHints | None, lazy_storage: bool | None) -> Verdict:

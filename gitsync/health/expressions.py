@@ -4,7 +4,7 @@ import difflib
 import re
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gitsync.health.reading import quote
 from gitsync.model.objects import Json
@@ -38,6 +38,13 @@ class Program:
 
     def holds(self, body: Json) -> bool:
         """Raises MissingField, or ValueError where the expression does not fit the object."""
+        try:
+            return self._evaluate(body)
+        except ValueError:
+            # Go writes an empty list or an unset pointer as null, which means no more than a missing field.
+            return self._evaluate(_without_nulls(body))
+
+    def _evaluate(self, body: Json) -> bool:
         from cel_expr_python.cel import Type
 
         # An empty status lets `has(status.x)` answer for an object that is brand new.
@@ -58,6 +65,12 @@ class Program:
         if missing := _MISSING.search(cause):
             raise MissingField(missing[1] or missing[2] or "a value that it reads")
         raise ValueError(f"cannot be evaluated: {quote(cause.partition(': ')[2] or cause)}")
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value
 
 
 @lru_cache(maxsize=1024)

@@ -7,11 +7,11 @@ from typing import Any
 
 from gitsync.model.errors import Problem
 from gitsync.model.fields import FieldPath, format_path
+from gitsync.model.hooks import ARGO_HOOK, HELM_HOOK, hook_of
 from gitsync.model.objects import Manifest, ObjectId, dig
 from gitsync.model.redact import is_secret
 
-HELM_HOOK = "helm.sh/hook"
-_HOOKS = (HELM_HOOK, "argocd.argoproj.io/hook")
+_HOOKS = (HELM_HOOK, ARGO_HOOK)
 
 _TYPE_FIELDS = {
     "apiVersion": (re.compile(r"(?:[a-zA-Z0-9][a-zA-Z0-9.-]*/)?[a-zA-Z0-9][a-zA-Z0-9-]*"), "v1 or apps/v1"),
@@ -120,6 +120,8 @@ def duplicates(objects: Iterable[tuple[ObjectId, Manifest]], namespace: str | No
     seen: dict[tuple[str | None, ...], Manifest] = {}
     problems = []
     for identity, manifest in objects:
+        if _is_never_applied(manifest):
+            continue  # Charts give a pre-delete hook the name of its pre-install twin.
         group, kind, own_namespace, name = identity
         key = group, kind, own_namespace or namespace, name
         if name and key in seen:
@@ -130,3 +132,10 @@ def duplicates(objects: Iterable[tuple[ObjectId, Manifest]], namespace: str | No
         else:
             seen[key] = manifest
     return problems
+
+
+def _is_never_applied(manifest: Manifest) -> bool:
+    notes = dig(manifest.body, "metadata", "annotations")
+    readable = isinstance(notes, dict) and all(isinstance(each, str) for each in notes.values())
+    hook = hook_of(manifest.body) if readable else None
+    return hook is not None and not hook.ever_runs

@@ -10,7 +10,8 @@ from gitsync.model.fields import ABSENT, EVERY, FieldPath, expand, get_field, wi
 from gitsync.model.objects import Json, Manifest, ObjectId, Origin, annotations, dig
 from gitsync.model.redact import LAST_APPLIED, protect_object
 from gitsync.model.yamltext import Document, repeated
-from gitsync.render.checks import HELM_HOOK, identity_problems, value_problems
+from gitsync.model.hooks import HELM_HOOK
+from gitsync.render.checks import identity_problems, value_problems
 from gitsync.render.result import Part
 from gitsync.render.substitute import substitute
 

@@ -7,9 +7,9 @@ from typing import Any
 from gitsync.cluster.discovery import Resource
 from gitsync.model.errors import Problem
 from gitsync.model.fields import FieldPath, format_path
+from gitsync.model.hooks import Hook
 from gitsync.model.objects import Json, Manifest, ObjectId
 from gitsync.model.redact import redact
-from gitsync.sync.annotations import Hook
 from gitsync.sync.digests import digest
 
 MAX_CAUSE = 1000
@@ -57,6 +57,13 @@ class DesiredApp:
     notices: tuple[str, ...] = ()
     # Declared, in an API group whose backend does not answer. The namespace is a guess.
     unavailable: Mapping[ObjectId, Manifest] = field(default_factory=dict)
+    # In Git, as a hook that no sync runs. The namespace is a guess here too.
+    skipped: frozenset[ObjectId] = frozenset()
+
+    def skips(self, key: ObjectId) -> bool:
+        if key.namespace:
+            return key in self.skipped
+        return any(other.type == key.type and other.name == key.name for other in self.skipped)
 
     def declares(self, key: ObjectId) -> bool:
         if key in self.objects:

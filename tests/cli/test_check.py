@@ -46,3 +46,11 @@ def test_a_mistyped_key_exits_2_with_its_line_and_the_nearest_key(tmp_path):
         True,
         True,
     )
+
+
+def test_a_bad_health_rule_exits_2_and_names_its_app(tmp_path):
+    app = {"name": "shop", "repo": ".", "healthChecks": [{"readyWhen": "status.members = 3"}]}
+    (config := tmp_path / "gitsync.yaml").write_text(dump_yaml({"apps": [app]}))
+    result = call("check", "-c", config)
+    assert result.code == 2
+    assert "healthChecks of app shop: The ready-when rule `status.members = 3` is not valid CEL" in result.err

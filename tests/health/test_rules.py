@@ -43,7 +43,12 @@ def test_expressions_see_every_top_level_field(source):
 
 
 def test_a_null_or_an_empty_list_is_not_there_yet():
-    for source in ("status.inner.ok", "status.items[0].ok"):
+    for source in (
+        "status.inner.ok",
+        "status.items[0].ok",
+        "status.inner.exists(c, c.ok)",
+        "status.inner > 1",
+    ):
         assert assess(widget({"inner": None, "items": []}), rule=Rule(source, None)).health == "Progressing"
 
 

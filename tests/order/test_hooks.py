@@ -2,10 +2,10 @@ import signal
 import threading
 
 import httpx
+import pytest
 
-from gitsync.model.events import Notice
 from gitsync.model.yamltext import dump_yaml
-from tests.order.helpers import argo_hook, becomes_healthy, helm_hook, status_of, syncing, written
+from tests.order.helpers import argo_hook, becomes_healthy, helm_hook, notices, status_of, syncing, written
 from tests.render.helpers import FileServer, Project, run
 from tests.support.cli import running
 from tests.support.faulty_proxy import FaultyProxy
@@ -68,8 +68,75 @@ def test_hooks_that_a_sync_does_not_run_are_never_applied(project):
     project.synced(settings(1), *(job(f"hook-{index}", annotations=each) for index, each in enumerate(notes)))
 
     assert written(project, mark) == ["settings"]
-    notices = "\n".join(each.message for each in project.events if isinstance(each, Notice))
-    assert "hook-3 is skipped: a sync runs no pre-instal hook" in notices
+    assert "hook-3 is skipped: a sync runs no pre-instal hook" in notices(project)
+    assert notices(project).count("Did you mean") == 1
+    assert "there is no hook pre-instal. Did you mean pre-install?" in notices(project)
+
+
+@pytest.mark.parametrize("mark", [argo_hook("Skip"), argo_hook("Pre-Sync"), helm_hook("pre-delete")])
+def test_an_object_that_becomes_a_skipped_hook_is_let_go_and_not_pruned(project, mark):
+    others = [config_map(f"other-{index}") for index in range(5)]
+    project.synced(config_map("web"), *others)
+    uid = project.uid("ConfigMap", "web")
+    project.synced(config_map("web", annotations=mark), *others)
+    assert "/web is kept and no longer managed" in notices(project)
+    project.synced(*others)
+    assert project.uid("ConfigMap", "web") == uid
+    project.assert_settled()
+
+
+def test_neither_an_empty_sync_nor_the_default_account_makes_an_install_an_upgrade(project):
+    project.synced()
+    eventually(lambda: project.get("ServiceAccount", "default"))
+    mark = project.cluster.mark()
+    hooks = (config_map(name, annotations=helm_hook(name)) for name in ("pre-install", "pre-upgrade"))
+    project.synced(account("default", {"team": "shop"}), *hooks)
+    assert written(project, mark) == ["pre-install", "default"]
+
+
+def test_a_hook_may_have_no_weight_and_a_twin_that_is_never_applied(project):
+    mark = project.cluster.mark()
+    project.synced(
+        settings(1),
+        account("runner", helm_hook("pre-install", "")),
+        account("runner", helm_hook("pre-delete")),
+    )
+    assert written(project, mark) == ["runner", "settings"]
+    project.assert_settled()
+
+
+def test_an_immutable_hook_is_made_anew_only_when_it_changes(project):
+    def frozen(version):
+        notes = helm_hook("pre-install,pre-upgrade")
+        return config_map("frozen", {"version": version}, notes) | {"immutable": True}
+
+    project.synced(settings(1), frozen("1"))
+    mark = project.cluster.mark()
+    project.synced(settings(2), frozen("1"))
+    assert "-frozen" not in written(project, mark)
+    project.synced(settings(2), frozen("2"))
+    assert project.get("ConfigMap", "frozen")["data"] == {"version": "2"}
+
+
+def test_a_rollback_names_the_hook_whose_settings_it_leaves(project):
+    def app(version):
+        hook = argo_hook("PreSync")
+        return settings(version), config_map("early", {"v": version}, hook), config_map("same", None, hook)
+
+    project.synced(*app("1"))
+    project.synced(*app("2"))
+    project.synced(*app("1"), rollback=True)
+    assert notices(project).count("not rolled back") == 1
+    assert "/early is a hook, so it is not rolled back" in notices(project)
+
+
+def test_a_failed_hook_with_a_rule_of_its_own_ends_the_sync_and_can_be_rerun(project):
+    notes = argo_hook("PreSync") | {"gitsync.dev/ready-when": "status.succeeded == 1"}
+    project.commit(settings(1), job("migrate", "crash", annotations=notes))
+    assert "The job failed" in project.sync().message
+    mark = project.cluster.mark()
+    project.sync(rerun=True)
+    assert written(project, mark) == ["-migrate", "migrate"]
 
 
 def test_a_failed_migration_stops_the_rollout_until_it_is_rerun_or_fixed(project):

@@ -1,5 +1,14 @@
 from gitsync.model.objects import dig
-from tests.order.helpers import ANYTHING, argo_hook, becomes_healthy, status_of, wave, written
+from tests.order.helpers import (
+    ANYTHING,
+    argo_hook,
+    becomes_healthy,
+    helm_hook,
+    notices,
+    status_of,
+    wave,
+    written,
+)
 from tests.support.manifests import config_map, deployment, secret, widget_definition
 from tests.support.waiting import eventually
 
@@ -163,6 +172,38 @@ def test_an_injector_s_upgrade_restarts_once_what_it_serves_after_it_is_ready(pr
     assert written(project, mark) == ["injector", "api", "smoke", "web"]
     assert rollouts(project) == {"injector": 2, "web": 2, "api": 2}
     project.assert_settled()
+
+
+def test_a_target_that_is_gone_restarts_nothing_and_hides_no_other(project):
+    web = deployment("web", annotations={"gitsync.dev/restart-on": "Deployment/injector, Secret/login"})
+    set_outside_secret(project, "a")
+    project.synced(web, deployment("injector"))
+    before = rollouts(project)["web"]
+    project.cluster.delete("Secret", "login", project.namespace)
+    project.assert_settled()
+    assert "/login, which does not exist" in notices(project)
+
+    project.synced(web, deployment("injector", "2"))
+    assert rollouts(project)["web"] == before + 1
+    set_outside_secret(project, "a")
+    project.assert_settled()
+
+
+def test_pods_are_not_restarted_into_a_key_that_is_gone(project):
+    variable = {"name": "A", "valueFrom": {"configMapKeyRef": {"name": "settings", "key": "a"}}}
+    web = deployment("web", container={"env": [variable]}, annotations=RELOAD)
+    project.synced(web, config_map("settings", {"a": "1"}))
+    project.commit(web, config_map("settings", {"b": "1"}))
+    [verdict] = project.sync(wait=False).unready.values()
+    assert "/settings exists with every key that it reads" in verdict.message
+    assert project.get("Deployment", "web")["metadata"]["generation"] == 1
+
+
+def test_a_change_to_a_hook_that_an_upgrade_does_not_write_restarts_nothing(project):
+    for password in "ab":
+        login = secret("login", {"password": password}, helm_hook("pre-install"))
+        project.synced(reads_secret("web", annotations=RELOAD), login)
+    assert rollouts(project) == {"web": 1}
 
 
 def test_two_workloads_that_restart_on_each_other_come_to_rest(project):

@@ -5,6 +5,7 @@ from tests.order.helpers import (
     becomes_healthy,
     condition,
     install_widgets,
+    notices,
     quota_refuses_pods,
     set_status,
     status_of,
@@ -154,6 +155,34 @@ def test_a_rule_on_the_object_beats_the_app_s_which_beats_the_definition_s(proje
     assert "status.level < 0" in project.sync(timeout=900).message
     project.configure(healthChecks=[check])
     assert [unready_at(1), unready_at(2)] == [["own", "plain"], ["own"]]
+
+
+def test_every_rule_of_the_app_that_matches_can_fail_an_object(project):
+    group = install_widgets(project)
+    project.configure(
+        healthChecks=[
+            {"kind": "Widget", "failedWhen": "status.level < 0"},
+            {"kind": "Widget", "readyWhen": "status.level > 0"},
+            {"group": group, "failedWhen": "status.level > 9"},
+        ]
+    )
+    project.commit(widget(group, "db"))
+    project.sync(wait=False)
+
+    def health_at(level):
+        set_status(project, group, "db", level=level)
+        return project.sync(wait=False).health
+
+    assert [health_at(each) for each in (0, 1, 10, -1)] == ["Progressing", "Healthy", "Degraded", "Degraded"]
+
+
+def test_a_rule_that_nearly_names_a_kind_is_pointed_out(project):
+    selectors = [{"kind": "deployment"}, {"kind": "Deployments"}, {"group": "apps/v1", "kind": "Deployment"}]
+    selectors += [{"kind": "Widget"}, {"kind": "Deployment", "name": "elsewhere"}]
+    project.configure(healthChecks=[each | {"readyWhen": "false"} for each in selectors])
+    project.synced(deployment("web"))
+    assert notices(project).count("matches nothing. Did you mean group apps, kind Deployment?") == 3
+    assert notices(project).count("matches nothing") == 3
 
 
 @pytest.mark.parametrize("on_the_app", [False, True])

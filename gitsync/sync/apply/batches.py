@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from gitsync.model.errors import ManifestError
+from gitsync.model.hooks import Phase
 from gitsync.model.objects import ObjectId
-from gitsync.sync.annotations import Phase
 from gitsync.sync.apply import hooks
 from gitsync.sync.apply.stages import Stages
 from gitsync.sync.check.step import Step

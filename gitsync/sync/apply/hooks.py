@@ -6,10 +6,12 @@ from dataclasses import replace
 
 from gitsync.cluster import writes
 from gitsync.cluster.errors import ApiError
+from gitsync.model.hooks import Phase
+from gitsync.model.objects import ObjectId
 from gitsync.state.inventory import Entry, Run
 from gitsync.state.key import differs
 from gitsync.sync import kinds
-from gitsync.sync.annotations import Phase, opt_out
+from gitsync.sync.annotations import opt_out
 from gitsync.sync.apply.write import cleans_itself_up, is_replaced
 from gitsync.sync.check.step import Step
 from gitsync.sync.desired import Desired, DesiredApp
@@ -21,9 +23,7 @@ def hooks_due(round: Round, desired: DesiredApp, steps: Sequence[Step], drops_ob
     """Only a real change from Git makes them due, and they stay due until they have all run."""
     ledger, status = round.ledger, round.ledger.status
     hooks = [each for each in desired.objects.values() if each.hook]
-    adopted = (
-        step for step in steps if step.live and step.desired.id.type not in (kinds.NAMESPACE, kinds.CRD)
-    )
+    adopted = (step for step in steps if step.live and not _may_predate_an_install(step.desired.id))
     installed = status.installed or (not ledger.stored.inventory and any(adopted))
     due = (
         bool(hooks)
@@ -35,7 +35,15 @@ def hooks_due(round: Round, desired: DesiredApp, steps: Sequence[Step], drops_ob
         )
     )
     ledger.status = status.but(installed=installed, hooks_due=due)
+    for each in hooks if round.options.rollback else ():
+        if not is_replaced(each) and each.id in ledger.inventory and _has_changed(round, each):
+            round.notice(f"{each.id} is a hook, so it is not rolled back. Revert it in Git")
     return [each for each in hooks if due and phases_of(round, each)]
+
+
+def _may_predate_an_install(key: ObjectId) -> bool:
+    comes_with_namespace = key.type == kinds.SERVICE_ACCOUNT and key.name == "default"
+    return comes_with_namespace or key.type in (kinds.NAMESPACE, kinds.CRD)
 
 
 def _has_changed(round: Round, hook: Desired) -> bool:
@@ -56,7 +64,8 @@ def note_hooks_done(round: Round, desired: DesiredApp) -> None:
             entry = ledger.inventory.get(key) or Entry(each.resource.version, each.resource.plural)
             ledger.inventory[key] = entry._replace(digest=each.applied_digest, hook=True, run=None)
             ledger.verdicts.pop(key, None)
-    ledger.status = ledger.status.but(installed=True, hooks_due=False)
+    installed = ledger.status.installed or bool(desired.objects)
+    ledger.status = ledger.status.but(installed=installed, hooks_due=False)
 
 
 async def start_of(round: Round, checked: Step, render: str, phase: Phase) -> Step | None:

@@ -23,6 +23,7 @@ from gitsync.model.fields import with_field
 from gitsync.model.objects import Json, dig
 from gitsync.state.inventory import Entry, Run
 from gitsync.sync import kinds
+from gitsync.sync.annotations import opt_out
 from gitsync.sync.check.immutable import keeps_pods
 from gitsync.sync.check.send import send
 from gitsync.sync.check.step import Step
@@ -32,6 +33,7 @@ from gitsync.sync.plan.kept_fields import with_live_values
 from gitsync.sync.plan.takeover import plan_takeover, reassigned
 from gitsync.sync.record.intent import note_applied
 from gitsync.sync.round import Round
+from gitsync.sync.view.outsiders import content_of
 
 DISCOVERY_LAG_SECONDS = 15
 TRIES_AT_A_BUSY_OBJECT = 8
@@ -58,8 +60,8 @@ async def write(round: Round, step: Step) -> None:
     """Raises ApiError or NotYet; it is safe to call again."""
     desired = step.desired = await _served(round, step.desired)
     old, body = step.live, desired.body
-    if old and (step.action is Action.RECREATE or is_replaced(desired)):
-        body = body if desired.hook else with_live_values(desired, old.body())[0]
+    if old and (step.action is Action.RECREATE or is_replaced(desired) or _is_frozen_hook(desired, old)):
+        body = body if is_replaced(desired) else with_live_values(desired, old.body())[0]
         await _remove(round, step, old)
         old = None
     if old is None and cleans_itself_up(desired):
@@ -77,6 +79,15 @@ async def write(round: Round, step: Step) -> None:
         round.cluster.facts.forget_hints()
     if step.action:
         round.wrote(desired.id, step.action)
+
+
+def _is_frozen_hook(desired: Desired, live: LiveObject) -> bool:
+    """An immutable ConfigMap or Secret that must change, and whose policy lets it be made anew."""
+    if not (desired.hook and "beforehookcreation" in desired.hook.delete_when and live.applied_by_us):
+        return False
+    current = live.body()
+    changes = content_of(with_live_values(desired, current)[0]) != content_of(current)
+    return current.get("immutable") is True and changes and not opt_out(current)
 
 
 async def _served(round: Round, desired: Desired) -> Desired:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
 from gitsync.model.errors import Problem
+from gitsync.model.hooks import Phase
 from gitsync.model.objects import ObjectId
 from gitsync.sync import kinds
-from gitsync.sync.annotations import Phase
 from gitsync.sync.desired import Desired
 
 

@@ -7,9 +7,10 @@ from gitsync.cluster.errors import ApiError
 from gitsync.cluster.live import LiveObject
 from gitsync.health.assess import needs_hints
 from gitsync.model import marks
+from gitsync.model.hooks import hook_of
 from gitsync.model.objects import Json, ObjectId
 from gitsync.state.inventory import Entry
-from gitsync.sync.annotations import hook_of, opt_out
+from gitsync.sync.annotations import opt_out
 from gitsync.sync.concurrently import for_each
 from gitsync.sync.desired import Desired
 from gitsync.sync.prepare import trust

@@ -1,7 +1,7 @@
 """Rolls a workload's pods when configuration that they read, or an object that they name, changes.
 
-The stamp on the pod template has two parts: a keyed digest of the configuration, and one of the
-`restart-on` objects. It moves only for a known change, so turning this on or off restarts nothing.
+The stamp on the pod template has two parts: a keyed digest of the configuration, and one for each
+`restart-on` object. It moves only for a known change, so turning this on or off restarts nothing.
 """
 
 from collections.abc import Mapping
@@ -29,6 +29,8 @@ from gitsync.sync.wait.verdicts import assessed
 STAMP = ("spec", "template", "metadata", "annotations", marks.RELOAD_DIGEST)
 # One of the app's own objects that is not in the cluster yet.
 _TO_COME = Reference({})
+# In place of the digest of an object that has never been seen.
+_UNSEEN = "-"
 
 
 class Reloads:
@@ -73,7 +75,7 @@ class Reloads:
         targets = await self._targets(desired, known_targets, exists=live is not None)
         configuration = await self._configuration(desired, known_configuration)
         current = f"{configuration}/{targets}"
-        changed = differs(known_configuration, configuration) or differs(known_targets, targets)
+        changed = differs(known_configuration, configuration) or _has_new_version(known_targets, targets)
         if changed or (live is None and not (entry and entry.uid)):
             stamp = current
         return desired.with_context(current, body=with_field(desired.body, STAMP, stamp), reload=current)
@@ -83,10 +85,17 @@ class Reloads:
         targets = {key: await self._look(key) for key in desired.restart_on if key != desired.id}
         if not targets:
             return ""
-        if known and None in targets.values():
-            return known
-        version = self._sealed([(*key, each and each.content) for key, each in targets.items()])
-        if not exists or differs(known, version):
+        before = (
+            known.split(",") if known and known.count(",") + 1 == len(targets) else [_UNSEEN] * len(targets)
+        )
+        # One that is gone keeps its last version, so that it restarts nothing and hides no other.
+        version = ",".join(
+            self._sealed([(*key, each.content)]) if each else last
+            for (key, each), last in zip(targets.items(), before, strict=True)
+        )
+        for key in (key for key, each in targets.items() if each is None):
+            self._notice(f"{desired.id} restarts on {key}, which does not exist. Check {marks.RESTART_ON}")
+        if not exists or _has_new_version(known, version):
             for key, each in targets.items():
                 # Pods started now would meet the old injector, or none.
                 if each and not await self._is_ready(key, each):
@@ -106,7 +115,8 @@ class Reloads:
         values: dict[str, str] = {}
         for use in configuration_used(kinds.pod_spec(desired.body), desired.id.namespace):
             content = await self._content(use.object, desired)
-            if content is None and not use.optional:
+            missing = content is None or (use.key is not None and use.key not in content)
+            if missing and not use.optional:
                 # No new pod could start, so those that run are left alone.
                 if known:
                     self._round.restarts_due[desired.id] = use.object
@@ -122,7 +132,9 @@ class Reloads:
         """As the reader's new pods will find it, so that one commit makes one rollout."""
         own = self._objects.get(key)
         if own and not may_come_after(own, reader):
-            return self._once_applied(own)
+            installed_once = own.hook and not own.hook.on_upgrade and self._round.ledger.status.installed
+            live = self._round.live.get(own.resource, key) if installed_once else None
+            return content_of(live.body()) if live else self._once_applied(own)
         found = await self._look(key)
         return found.content if found and found is not _TO_COME else None
 
@@ -152,9 +164,19 @@ class Reloads:
 
     def _sealed(self, value: object) -> str:
         round = self._round
-        if round.key is None and round.rollout and round.rollout.applied_at is None:
-            round.notice(
+        if round.key is None:
+            self._notice(
                 "no pod is restarted for changed configuration, as gitsync may not read the Secret "
                 f"{layout.name_of(layout.KEY)} in {round.engine.store.namespace}. Ask for that right"
             )
         return storable(digest(value), True, round.key)
+
+    def _notice(self, message: str) -> None:
+        if self._round.rollout and self._round.rollout.applied_at is None:
+            self._round.notice(message)
+
+
+def _has_new_version(known: str, current: str) -> bool:
+    before = [each for each in known.split(",") if each != _UNSEEN]
+    now = (each for each in current.split(",") if each and each != _UNSEEN)
+    return any(all(differs(old, new) for old in before) for new in now)

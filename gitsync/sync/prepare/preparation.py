@@ -4,10 +4,11 @@ from functools import partial
 
 from gitsync.cluster.discovery import Discovery, Resource
 from gitsync.config.app import App
-from gitsync.health.rules import Rule, check_rule, rule_from_annotations
+from gitsync.health.rules import check_rule, rule_from_annotations
 from gitsync.model import marks
 from gitsync.model.errors import ManifestError, Problem
 from gitsync.model.fields import parse_path, with_field
+from gitsync.model.hooks import hook_of, likely_meant
 from gitsync.model.objects import Json, Manifest, ObjectId, dig, labels
 from gitsync.render.renderer import Render
 from gitsync.state.key import DigestKey
@@ -15,7 +16,7 @@ from gitsync.sync import annotations, kinds
 from gitsync.sync.desired import Desired, DesiredApp
 from gitsync.sync.digests import digest, storable
 from gitsync.sync.plan import order
-from gitsync.sync.prepare import trust
+from gitsync.sync.prepare import health_checks, trust
 from gitsync.sync.prepare.normalise import normalise
 from gitsync.sync.prepare.unknown_kinds import explain_unknown_kind
 
@@ -47,13 +48,14 @@ class Preparation:
         self._declared: dict[tuple[str, str, str], Resource] = {}
         self._objects: dict[ObjectId, Desired] = {}
         self._unavailable: dict[ObjectId, Manifest] = {}
+        self._skipped: set[ObjectId] = set()
         self._problems: list[Problem] = []
         self._notices: list[str] = []
         self._unknown_kinds = False
 
     def of(self, render: Render, revision: str) -> DesiredApp:
         """Raises Refused with everything that is wrong."""
-        self._check_health_checks()
+        self._problems += health_checks.invalid(self._app)
         for manifest in render.manifests:
             self._learn_kinds(manifest.body)
         for manifest in render.manifests:
@@ -66,14 +68,8 @@ class Preparation:
             raise Refused(self._problems, list(self._objects.values()), self._unknown_kinds)
         # Without the key a Secret has no digest, so any commit that is rendered may have changed it.
         whole = digest(sorted([*key, each.digest or revision] for key, each in self._objects.items()))
-        return DesiredApp(self._objects, whole, (*render.notices, *self._notices), self._unavailable)
-
-    def _check_health_checks(self) -> None:
-        for check in self._app.health_checks:
-            try:
-                check_rule(Rule(check.ready_when, check.failed_when))
-            except ValueError as error:
-                self._problems.append(Problem(str(error), where=f"healthChecks of app {self._app.name}"))
+        notices = (*render.notices, *self._notices, *health_checks.near_misses(self._app, self._objects))
+        return DesiredApp(self._objects, whole, notices, self._unavailable, frozenset(self._skipped))
 
     def _learn_kinds(self, body: Json) -> None:
         if body["kind"] != kinds.CRD[1] or not isinstance(versions := dig(body, "spec", "versions"), list):
@@ -86,11 +82,15 @@ class Preparation:
             self._declared[group, version, kind] = Resource(group, version, kind, plural, namespaced)
 
     def _add(self, manifest: Manifest) -> None:
-        hook = annotations.hook_of(manifest.body)
-        if hook and not hook.on_install and not hook.on_upgrade:
-            name = ObjectId.of(manifest.body)
+        hook = hook_of(manifest.body)
+        for name in hook.names if hook else ():
+            if meant := likely_meant(name):
+                self._notice(manifest, f"there is no hook {name}. Did you mean {meant}?")
+        if hook and not hook.ever_runs:
+            key = ObjectId.of(manifest.body)
+            self._skipped.add(key._replace(namespace=key.namespace or self._namespace))
             self._notices.append(
-                f"{manifest.origin}: {name} is skipped: a sync runs no {', '.join(hook.names)} hook"
+                f"{manifest.origin}: {key} is skipped: a sync runs no {', '.join(hook.names)} hook"
             )
             return
         wave, depends_on = annotations.wave_of(manifest.body), annotations.dependencies_of(manifest.body)

@@ -45,6 +45,8 @@ class Departures:
             if entry.departure and desired.declares(key):
                 inventory[key] = entry._replace(departure=None)
         await for_each(dropped, self._look_at)
+        for key in [key for key in dropped if key in inventory and desired.skips(key)]:
+            self._release(key, "Git still has it, as a hook that no sync runs")
         self._spare_what_a_controller_has()
         if self.live:
             await self._spare_what_is_wanted(desired)

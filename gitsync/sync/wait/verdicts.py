@@ -50,7 +50,9 @@ async def judge(round: Round, keys: Iterable[ObjectId], *, mid_sync: bool = Fals
 
 def _restart_due(target: ObjectId) -> Verdict:
     if target.type in CONFIGURATION:
-        return Verdict(Health.PROGRESSING, f"No new pod can start until {target} exists. Create it")
+        return Verdict(
+            Health.PROGRESSING, f"No new pod can start until {target} exists with every key that it reads"
+        )
     return Verdict(Health.PROGRESSING, f"Its pods restart once {target} is ready")
 
 
@@ -101,15 +103,16 @@ def _of_run(run: Run) -> Verdict:
 
 async def assessed(round: Round, key: ObjectId, resource: Resource, live: LiveObject) -> Verdict:
     facts = round.cluster.facts
-    stated = next((each for each in round.app.health_checks if each.matches(key)), None)
+    stated = tuple(each for each in round.app.health_checks if each.matches(key))
     hints = await facts.hints(resource) if needs_hints(key.group, key.kind) else None
     if live.judged is None or live.judged[0] != (stated, hints):
         body, lazy = live.body(), None
         unbound = key.type == kinds.CLAIM and dig(body, "status", "phase") == "Pending"
         if unbound and (classes := await facts.lazy_classes()) is not None:
             lazy = dig(body, "spec", "storageClassName") in classes
-        rule = Rule(stated.ready_when, stated.failed_when) if stated else None
-        verdict = assess(body, rule=rule, hints=hints, lazy_storage=lazy)
+        rules = [Rule(failed_when=each.failed_when) for each in stated]
+        rules += (Rule(ready_when=each.ready_when) for each in stated)
+        verdict = assess(body, rule=rules, hints=hints, lazy_storage=lazy)
         if not verdict.ready and is_set(body, marks.WAIT, "false"):
             verdict = Verdict(Health.HEALTHY, f"Not waited for ({marks.WAIT}). {verdict.message}")
         live.judged = (stated, hints), Verdict(verdict.health, redact(verdict.message), verdict.final)
