@@ -14,7 +14,15 @@ from gitsync.model.yamltext import Document, decode
 from gitsync.render.checks import problem_at
 
 _OPT_OUTS = (marks.PREFIX + "substitute", "kustomize.toolkit.fluxcd.io/substitute")
-_VARIABLE = re.compile(r"\$(?P<escape>\$)(?=\{)|\$\{(?P<name>[A-Za-z_]\w*+)(?P<rest>[^{}]*+)\}", re.ASCII)
+_MAX_NESTING = 10
+_PAIRED = r"(?:[^{}]++|\{" * _MAX_NESTING + r"[^{}]*+" + r"\})*+" * _MAX_NESTING
+_VARIABLE = re.compile(
+    rf"""\$(?P<escape>\$)(?=\{{)
+    | \$\{{(?P<name>[A-Za-z_]\w*+)
+      (?=:?[-=]|[^{{}}]*+(?:\}}|(?<=\$)\{{))  # braces inside only in a default or as another variable
+      (?:(?P<rest>{_PAIRED})\}}|(?=[^{{}}]*+\{{))""",
+    re.ASCII | re.VERBOSE,
+)
 _DEFAULT = re.compile(r":?[-=](.*)", re.DOTALL)
 _AS_TEXT = ":text"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{,17}")
@@ -30,26 +38,32 @@ def substitute(
 ) -> tuple[Manifest, list[Problem]]:
     problems: list[Problem] = []
 
-    def lookup(match: re.Match[str], path: FieldPath) -> str:
+    def lookup(match: re.Match[str], path: FieldPath, whole: str) -> str:
         name, rest = match["name"], match["rest"]
         if match["escape"]:
             return "$"
-        if default := _DEFAULT.fullmatch(rest):
+        if default := _DEFAULT.fullmatch(rest or ""):
             unset = name not in variables or (rest[0] == ":" and not variables[name])
-            return default[1] if unset else variables[name]
+            return text(default[1], path, whole) if unset else variables[name]
         if name in variables and rest in ("", _AS_TEXT):
             return variables[name]
         # What looks like a variable may be a piece of a password.
-        shown = f"${{{name}}}" if hide_values(match.string) == match.string else "a ${VARIABLE}"
-        if name in variables:
+        shown = f"${{{name}}}" if hide_values(whole) == whole else "a ${VARIABLE}"
+        if rest is None:
+            cause, fix = f"has unpaired braces in {shown}", "Pair them"
+        elif name in variables:
             cause, fix = f"applies a shell function to {shown}", "Use a variable of its own"
         else:
             cause, fix = f"uses {shown}, which is not set", "Add it to the app's `substitute`"
         problems.append(problem_at(manifest, path, cause, fix + ", or write $${ to keep it as it is."))
         return ""
 
-    def text(value: str, path: FieldPath) -> str:
-        return _VARIABLE.sub(lambda match: lookup(match, path), value) if "${" in value else value
+    def text(value: str, path: FieldPath, whole: str = "") -> str:
+        return (
+            _VARIABLE.sub(lambda match: lookup(match, path, whole or value), value)
+            if "${" in value
+            else value
+        )
 
     def walk(value: Any, path: FieldPath) -> Any:
         if isinstance(value, dict):

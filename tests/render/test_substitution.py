@@ -19,6 +19,10 @@ HEAD = "apiVersion: example.com/v1\nkind: Sample\nmetadata:\n  name: sample\nspe
         ("$${COUNT} $COUNT $(COUNT) $$ ${1}", "${COUNT} $COUNT $(COUNT) $$ ${1}"),
         ("\n    key-${COUNT}: a", {"key-3": "a"}),
         ("\n    env:\n    - value: ${COUNT}", {"env": [{"value": "3"}]}),
+        ("${UNSET:-${COUNT}}", 3),
+        ("${UNSET:-${EMPTY:-a-${ON}}} ${ON:-${GONE}}", "a-true true"),
+        ('${UNSET:-{}} ${UNSET:={"a":{"b":${COUNT}}}}', '{} {"a":{"b":3}}'),
+        ("$${UNSET:-${COUNT}} ${call({})}", "${UNSET:-3} ${call({})}"),
         ("a # ${UNSET}", "a"),
     ],
 )
@@ -46,3 +50,16 @@ async def test_it_follows_kustomize_and_helm(project):
     files = {"a/kustomization.yaml": {"resources": ["a.yaml"]}, "a/a.yaml": config_map("a", count="${COUNT}")}
     bodies = await project.bodies(files | chart("b", "count: ${COUNT}"), substitute=VARIABLES)
     assert bodies == [config_map("a", count="3"), config_map("b", count="3")]
+
+
+@pytest.mark.parametrize(
+    ("written", "said"),
+    [
+        ("${UNSET:-${GONE}}", "uses ${GONE}, which is not set"),
+        ("${UNSET:-{}", "has unpaired braces in ${UNSET}"),
+        ("${ON/${COUNT}/a}", "applies a shell function to ${ON}"),
+        ("${ON_${COUNT}}", "uses ${ON_}, which is not set"),
+    ],
+)
+async def test_nesting_that_gives_no_value_is_an_error(project, written, said):
+    assert said in await project.error({"a.yaml": f"{HEAD}  a: {written}\n"}, substitute=VARIABLES)
