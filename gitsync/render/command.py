@@ -3,6 +3,7 @@
 import asyncio
 import os
 import posixpath
+import re
 from contextlib import suppress
 
 from gitsync.config.rendering import Command
@@ -35,7 +36,10 @@ async def run_command(job: Job, command: Command, start: Found) -> Part:
         found = program if "/" in program or "PATH" in command.env else find_program(program)
         done = await space.run([found, *arguments], directory, env, timeout=command.timeout)
     if done.returncode:
-        raise refusal(shown, f"{name} failed: {space.complaint(done)}", "Run it in that folder to see more.")
+        fix = "Run it in that folder to see more."
+        if script := _script_with_crlf(layout, " ".join([*command.command, done.stderr])):
+            fix = f"{script} has CRLF line endings. Save it with LF."
+        raise refusal(shown, f"{name} failed: {space.complaint(done)}", fix)
     part = await asyncio.to_thread(read_output, job, done.stdout, name, lambda each: from_file(each, shown))
     if not (part.manifests or part.problems) and not await asyncio.to_thread(
         load_documents, done.stdout, name
@@ -44,6 +48,16 @@ async def run_command(job: Job, command: Command, start: Found) -> Part:
         fix = "Have it print them to standard output; to mean none, print []."
         raise refusal(shown, f"{name} printed no objects", fix)
     return part
+
+
+def _script_with_crlf(layout: Layout, mentions: str) -> str | None:
+    """The system takes the CR for part of the interpreter's name, and a shell for part of each command."""
+    names = set(re.findall(r"[\w.-]+", mentions))
+    for path, data in layout.files.items():
+        is_script = path.endswith((".sh", ".bash")) or (path in layout.executables and data.startswith(b"#!"))
+        if is_script and posixpath.basename(path) in names and re.match(rb".*\r\n", data):
+            return path
+    return None
 
 
 def _copy(checkout: Checkout, directory: str, inputs: tuple[str, ...] | None) -> Layout:

@@ -84,3 +84,11 @@ async def test_a_render_ends_when_its_last_caller_is_cancelled(project, tmp_path
         await asyncio.gather(task, return_exceptions=True)
         assert len(list((tmp_path / "disk").iterdir())) == folders
     assert len(log.read_text().splitlines()) == 1
+
+
+@pytest.mark.parametrize("argv", [["./gen.sh"], ["sh", "gen.sh"], ["sh", "-c", "cd . && ./gen.sh"]])
+async def test_a_script_that_fails_with_windows_line_endings_is_named(project, argv):
+    project.write({"app/gen.sh": "#!/bin/sh\r\nset -e\r\necho []\r\n"})
+    (project.path / "app/gen.sh").chmod(0o755)
+    message = await project.error(path="app", renderer=command(*argv))
+    assert "app/gen.sh has CRLF line endings. Save it with LF" in message
