@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -18,11 +19,14 @@ from gitsync.render.checks import problem_at
 from gitsync.render.job import Job
 from gitsync.render.workspace import TIMEOUT, complaint
 from gitsync.tools.locations import find_program
-from gitsync.tools.run import run_program
+from gitsync.tools.run import Completed, run_program
 
 _MARK = "ENC[AES256_GCM,"
 _MARKS = (_MARK.encode(), _MARK.encode("utf-16-le")[:-1])
 _CIPHERTEXT = re.compile(r"ENC\[AES256_GCM,data:[\w+/=]*+,iv:[\w+/=]++,tag:[\w+/=]++,type:\w+\]")
+# The mark in base64, at each of the three offsets that it can have, in UTF-8 and UTF-16.
+_ENCODED_MARKS = tuple(base64.b64encode(mark[skip:][:12]) for mark in _MARKS for skip in range(3))
+_BASE64 = re.compile(r"[A-Za-z0-9+/][A-Za-z0-9+/\n]{63,}")
 _FLAT_MAC = {
     "dotenv": re.compile(r"^sops_mac=ENC\[", re.MULTILINE),
     "ini": re.compile(r"^mac *= *ENC\[", re.MULTILINE),
@@ -34,6 +38,7 @@ _FLAT_OTHER_KEYS = re.compile(
     r"\w+__list_\d+__map_.*\n?",
     re.MULTILINE,
 )
+_BAD_VALUE = 25  # an exit status of sops, like these
 _FAILURES = {
     51: ("it was changed after it was encrypted (its MAC does not match)", "Edit it only with `sops edit`."),
     128: (
@@ -74,14 +79,10 @@ async def decrypt(job: Job, path: str, data: bytes) -> bytes:
     except UsageError as error:
         raise refusal(path, f"it is encrypted with SOPS, but {error}", "Check `decryption.ageKey`.") from None
     text = await asyncio.to_thread(_for_age_alone, decode(data).replace("\r\n", "\n"), form, path)
-    done = await run_program(
-        [find_program("sops"), "decrypt", "--input-type", form, "--output-type", form, "/dev/stdin"],
-        cwd="/",
-        env={"SOPS_AGE_KEY": key, "SOPS_DISABLE_VERSION_CHECK": "1", "HOME": "/nonexistent"},
-        stdin=text.encode(),
-        timeout=TIMEOUT,
-        max_output=MAX_BYTES,
-    )
+    done = await _run_sops(text, form, key)
+    if done.returncode == _BAD_VALUE and form == "dotenv" and data.startswith(codecs.BOM_UTF8):
+        # A mark from before the encryption is part of the first name, which sops authenticates.
+        done = await _run_sops("\ufeff" + text, form, key)
     if done.returncode:
         other = complaint(done.stderr, done.returncode), "Check it with `sops decrypt`."
         cause, fix = _FAILURES.get(done.returncode, other)
@@ -90,6 +91,17 @@ async def decrypt(job: Job, path: str, data: bytes) -> bytes:
         raise refusal(path, f"sops cannot decrypt it: {cause}", fix)
     job.decrypted |= await asyncio.to_thread(_protect_secrets, text, done.stdout, form, path)
     return done.stdout
+
+
+async def _run_sops(text: str, form: str, key: str) -> Completed:
+    return await run_program(
+        [find_program("sops"), "decrypt", "--input-type", form, "--output-type", form, "/dev/stdin"],
+        cwd="/",
+        env={"SOPS_AGE_KEY": key, "SOPS_DISABLE_VERSION_CHECK": "1", "HOME": "/nonexistent"},
+        stdin=text.encode(),
+        timeout=TIMEOUT,
+        max_output=MAX_BYTES,
+    )
 
 
 def _for_age_alone(text: str, form: str, path: str) -> str:
@@ -169,16 +181,23 @@ def scalars(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]
 
 def ciphertext_problems(manifests: list[Manifest], source: bytes) -> list[Problem]:
     """Ciphertext that reached an object by a way that decrypts nothing, such as a chart's .Files.Get."""
-    suspect = may_hold_ciphertext(source)
+    suspect = may_hold_ciphertext(source) or any(mark in source for mark in _ENCODED_MARKS)
     fix = "Keep the SOPS file whole, and use it as a manifest, a generator's input or a values file."
     problems = []
     for manifest in manifests:
-        secret = is_secret(manifest.body)
-        for path, value in scalars(manifest.body) if suspect or secret else ():
-            if secret and path[0] == "data":
-                with suppress(ValueError, TypeError):
-                    value = f"{value} {base64.b64decode(value).decode(errors='replace')}"
-            if isinstance(value, str) and _CIPHERTEXT.search(value):
+        for path, value in scalars(manifest.body) if suspect or is_secret(manifest.body) else ():
+            if isinstance(value, str) and _holds_ciphertext(value):
                 problems.append(problem_at(manifest, path, "is still encrypted with SOPS", fix, named=True))
                 break
     return problems
+
+
+def _holds_ciphertext(text: str) -> bool:
+    if _CIPHERTEXT.search(text):
+        return True
+    for run in _BASE64.findall(text):
+        with suppress(ValueError):
+            data = base64.b64decode(run + "==").replace(b"\0", b"")  # UTF-16 has the zeros.
+            if _holds_ciphertext(data.decode("latin-1")):
+                return True
+    return False

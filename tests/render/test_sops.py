@@ -163,3 +163,26 @@ async def test_a_key_service_that_the_file_names_is_not_called(project, key, oth
     assert "not one of its recipients" in await project.error(decryption=other_key.settings)
     assert len(await project.bodies(decryption=key.settings)) == 1
     assert server.requests == []
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        'binaryData: {p: {{ .Files.Get "s.yaml" | b64enc }} }',
+        'data: {p: {{ .Files.Get "wide.yaml" | b64enc }} }',
+        'data: {p: "echo {{ .Files.Get "s.yaml" | printf "x%s" | b64enc }} | base64 -d" }',
+    ],
+)
+async def test_ciphertext_in_base64_is_never_rendered(project, key, field):
+    sealed = key.encrypt({"a": "b"})
+    files = chart("web") | {"web/s.yaml": sealed, "web/wide.yaml": sealed.decode().encode("utf-16")}
+    files["web/templates/map.yaml"] = f"apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: a}}\n{field}"
+    assert "ata.p is still encrypted" in await project.error(files, path="web")
+
+
+@pytest.mark.parametrize(("before", "after"), [("\ufeff", ""), ("", "\ufeff")])
+async def test_a_dotenv_may_get_a_byte_order_mark_before_or_after_encryption(project, key, before, after):
+    generator = {"secretGenerator": [{"name": "a", "envs": ["a.env"]}]}
+    clean = await project.bodies({"kustomization.yaml": generator, "a.env": "A=one\nB=two\n"})
+    sealed = after.encode() + key.encrypt(f"{before}A=one\r\nB=two\r\n", "dotenv")
+    assert await project.bodies({"a.env": sealed}, decryption=key.settings) == clean
