@@ -6,6 +6,7 @@ import posixpath
 import re
 import tarfile
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gitsync.render.checkout import MAX_FILES, refusal
@@ -18,6 +19,8 @@ MAX_NESTING = 10
 
 ChartFiles = dict[str, bytes]  # by their paths inside the chart
 
+_CLOCK = re.compile(rb"(?<![\w.$])(?:now|ago)\b")
+_PROSE = re.compile(rb'\A[-\s]*+/\*.*|"[^"\n]*+"|`[^`]*+`', re.DOTALL)  # a comment or a string
 _STANDARD_SCHEMA = re.compile(
     r"https?://json-schema\.org/(?:draft-0[467]/|draft/20(?:19-09|20-12)/)?schema#?"
 )
@@ -48,11 +51,22 @@ def unpack_chart(archive: bytes, where: str) -> ChartFiles:
 class Facts:
     uses_cluster: bool = False
     schema_reaches_outside: bool = False
+    reads_clock: bool = False
 
 
 def survey(files: ChartFiles, where: str) -> Facts:
     """Looks through a chart and its packed dependencies. Blocks."""
-    facts, bytes_left = Facts(), MAX_UNPACKED_BYTES
+    facts = Facts()
+    for path, data in every_file(files, where):
+        facts.uses_cluster |= b"Capabilities" in data or b"kubeVersion" in data
+        facts.schema_reaches_outside |= reaches_outside(path, data)
+        facts.reads_clock |= reads_clock(path, data)
+    return facts
+
+
+def every_file(files: ChartFiles, where: str) -> Iterator[tuple[str, bytes]]:
+    """With packed dependencies unpacked."""
+    bytes_left = MAX_UNPACKED_BYTES
     pending = [(files, 0)]
     while pending:
         files, depth = pending.pop()
@@ -65,9 +79,15 @@ def survey(files: ChartFiles, where: str) -> Facts:
                     raise refusal(where, cause, "Split the chart.")
                 pending.append((unpacked, depth + 1))
             else:
-                facts.uses_cluster |= b"Capabilities" in data or b"kubeVersion" in data
-                facts.schema_reaches_outside |= reaches_outside(path, data)
-    return facts
+                yield path, data
+
+
+def reads_clock(path: str, data: bytes) -> bool:
+    """Any file counts that `tpl` might be given, values included."""
+    if path.endswith((".md", "NOTES.txt")) or not (b"now" in data or b"ago" in data):
+        return False
+    actions = (text.partition(b"}}")[0] for text in data.split(b"{{")[1:])
+    return any(_CLOCK.search(_PROSE.sub(b"", action)) for action in actions)
 
 
 def reaches_outside(path: str, data: bytes) -> bool:

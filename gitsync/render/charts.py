@@ -1,9 +1,11 @@
 """A chart's files, with the dependencies that `helm dependency build` would add."""
 
 import asyncio
+import posixpath
 import re
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import quote
 
 from gitsync.model.objects import dig
 from gitsync.model.yamltext import load_documents
@@ -15,6 +17,7 @@ from gitsync.render.plain import CHART
 from gitsync.render.sops import decrypt, may_hold_ciphertext
 from gitsync.source.listing import join
 
+_REQUIREMENTS = "requirements.yaml"
 # Other files may be encrypted for other environments, with keys that this app does not have.
 _ALWAYS_READ = re.compile(r"(?:charts/[^/]+/)*(?:values\.yaml$|templates/)")
 
@@ -30,6 +33,7 @@ async def load_chart(job: Job, directory: str, above: tuple[str, ...] = ()) -> C
     for path, data in files.items():
         if _ALWAYS_READ.match(path) and may_hold_ciphertext(data):
             files[path] = await decrypt(job, join(directory, path), data)
+    await asyncio.to_thread(_note_committed, job, files, directory)
     missing = await asyncio.to_thread(_missing_dependencies, files, directory)
     for added in await together(_obtain(job, directory, each, (*above, directory)) for each in missing):
         files |= added
@@ -39,6 +43,7 @@ async def load_chart(job: Job, directory: str, above: tuple[str, ...] = ()) -> C
 @dataclass(frozen=True)
 class _Dependency:
     chart: Pinned
+    alias: str
     where: str
 
 
@@ -48,8 +53,8 @@ def settings_in(files: ChartFiles, name: str, directory: str) -> Any:
 
 
 def _missing_dependencies(files: ChartFiles, directory: str) -> list[_Dependency]:
-    old_style = "requirements.yaml" in files
-    name, lock = ("requirements.yaml", "requirements.lock") if old_style else (CHART, "Chart.lock")
+    old_style = _REQUIREMENTS in files
+    name, lock = (_REQUIREMENTS, "requirements.lock") if old_style else (CHART, "Chart.lock")
     file = join(directory, name)
     documents = load_documents(files[name], file)
     declared = _entries(documents[0].value if documents else None)
@@ -72,15 +77,20 @@ def _missing_dependencies(files: ChartFiles, directory: str) -> list[_Dependency
                 fix = f"Run `helm dependency update` and commit {lock}, or give an exact version."
                 raise refusal(where, f"the version of the dependency {wanted.name} is not locked", fix)
             wanted = pins[turn]
-        missing.append(_Dependency(wanted, where))
+        alias = dig(_listed(documents[0].value)[index], "alias")
+        missing.append(_Dependency(wanted, str(alias or ""), where))
     return missing
 
 
-def _entries(settings: Any) -> list[Pinned]:
+def _listed(settings: Any) -> list[Any]:
     listed = dig(settings, "dependencies")
+    return listed if isinstance(listed, list) else []
+
+
+def _entries(settings: Any) -> list[Pinned]:
     return [
         Pinned(*(str(dig(entry, key) or "").rstrip("/") for key in ("repository", "name", "version")))
-        for entry in (listed if isinstance(listed, list) else ())
+        for entry in _listed(settings)
     ]
 
 
@@ -102,4 +112,32 @@ async def _obtain(job: Job, directory: str, dependency: _Dependency, above: tupl
     path = repository.removeprefix("file://")
     found = await asyncio.to_thread(job.checkout.require, directory, path, dependency.where)
     files = await load_chart(job, found.path, above)
-    return {f"charts/{name}/{path}": data for path, data in files.items()}
+    # One chart may come in several versions, under aliases. Helm tells them apart by version alone.
+    version = str(dig(settings_in(files, CHART, found.path), "version"))
+    folder = f"{name}-{quote(version, safe='')}"
+    if (other := job.subcharts.setdefault((directory, folder), found.path)) != found.path:
+        cause = f"{' and '.join(sorted([other, found.path]))} are both {name} {version}"
+        raise refusal(dependency.where, cause, "Give one of them another name or version.")
+    job.subcharts[directory, dependency.alias or name] = found.path
+    return {f"charts/{folder}/{path}": data for path, data in files.items()}
+
+
+def _note_committed(job: Job, files: ChartFiles, directory: str) -> None:
+    """Helm calls a dependency by its alias or its name, and its folder may have neither."""
+    for path in files:
+        if match := re.fullmatch(r"((?:charts/[^/]+/)*)charts/[^/]+/Chart\.yaml", path):
+            parent, own = match[1], settings_in(files, path, directory)
+            listing = _REQUIREMENTS if parent + _REQUIREMENTS in files else CHART
+            for each in _listed(settings_in(files, parent + listing, directory)):
+                key = join(directory, parent).rstrip("/"), str(dig(each, "alias") or dig(each, "name"))
+                is_the_version = dig(each, "version") == dig(own, "version")
+                if dig(each, "name") == dig(own, "name") and (is_the_version or key not in job.subcharts):
+                    job.subcharts[key] = join(directory, posixpath.dirname(path))
+
+
+def real_path(job: Job, directory: str, path: str) -> str:
+    """Where the file lies that Helm knows by `path` in the chart at `directory`."""
+    while match := re.fullmatch(r"charts/([^/]+)/(.*)", path):
+        directory = job.subcharts.get((directory, match[1]), join(directory, f"charts/{match[1]}"))
+        path = match[2]
+    return join(directory, path)

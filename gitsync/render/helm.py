@@ -2,13 +2,14 @@
 
 import asyncio
 import re
+import time
 from bisect import bisect
 from dataclasses import replace
 
 from gitsync.model.objects import Manifest, dig
 from gitsync.model.yamltext import decode, dump_yaml, load_documents
 from gitsync.render.archive import SCHEMA, ChartFiles, survey, unpack_chart
-from gitsync.render.charts import load_chart, settings_in
+from gitsync.render.charts import load_chart, real_path, settings_in
 from gitsync.render.checkout import refusal
 from gitsync.render.download import Pinned, download
 from gitsync.render.job import Job, together
@@ -20,7 +21,7 @@ from gitsync.render.workspace import Layout, Workspace, workspace
 from gitsync.source.listing import join
 from gitsync.tools.locations import find_program
 
-# For the second render, so that a timestamp differs even where both fall in the same second.
+# For the second render, so that a local time differs even if it leaves out the seconds.
 ANOTHER_TIME_ZONE = {"TZ": "Pacific/Chatham"}
 
 _RELEASE_NAME = re.compile(r"[a-z0-9](?:[a-z0-9.-]{,51}[a-z0-9])?")
@@ -59,18 +60,27 @@ async def _template(job: Job, files: ChartFiles, shown: str, base: str, check_de
     async def run(space: Workspace, env: dict[str, str]) -> Part:
         done = await space.run(argv, env=env)
         if done.returncode:
-            said = _in_repository(space.complaint(done, job.decrypted), files, shown)
+            said = _in_repository(job, space.complaint(done, job.decrypted), files, shown)
             raise refusal(where, f"helm failed: {said}", "Correct the chart or its values.")
         return await asyncio.to_thread(_read, job, done.stdout, shown)
 
     async with job.turns, workspace(layout, in_memory=bool(job.decrypted)) as space:
         if check_dependencies and any(path.startswith("charts/") for path in files):
-            await _check_dependencies(space, where)
+            await _check_dependencies(space, files, where)
         part = await run(space, {})
+        if facts.reads_clock:
+            await next_second()
         mark_unstable(part, await run(space, ANOTHER_TIME_ZONE))
     if job.decrypted:  # A template can put a value anywhere, in any form.
         part.manifests = [replace(manifest, sensitive=True) for manifest in part.manifests]
     return part
+
+
+async def next_second() -> None:
+    """Helm's clock cannot be set, so two renders differ in a timestamp only if a second turns between."""
+    turn = int(time.time()) + 1
+    while 0 < (left := turn - time.time()) <= 1:
+        await asyncio.sleep(left)
 
 
 def _release_name(job: Job) -> str:
@@ -99,19 +109,33 @@ async def _values(job: Job, base: str) -> dict[str, bytes]:
     return {f"values-{number}.yaml": data for number, data in enumerate(contents, 1)}
 
 
-async def _check_dependencies(space: Workspace, where: str) -> None:
+async def _check_dependencies(space: Workspace, files: ChartFiles, where: str) -> None:
     """`helm template` takes any version that it finds, so a stale lock or copy would pass unnoticed."""
-    done = await space.run([find_program("helm"), "dependency", "list", "./chart"])
-    rows = (line.split() for line in done.stdout.decode(errors="replace").splitlines())
-    if stale := [row[0] for row in rows if row[-2:] == ["wrong", "version"]]:
-        cause = f"the locked or committed version of {', '.join(stale)} is not the one asked for here"
+    stale = {n: row[0] for n, row in enumerate(await _listing(space)) if row[-2:] == ["wrong", "version"]}
+    # Of several folders with one chart's name, Helm looks at just one. So show it each alone.
+    top = {f"chart/{path}": files[path] for path in (CHART, "requirements.yaml") if path in files}
+    for path in files:
+        if stale and re.fullmatch(r"charts/[^/]+/Chart\.yaml", path):
+            async with workspace(Layout(top | {f"chart/{path}": files[path]})) as alone:
+                found = {n for n, row in enumerate(await _listing(alone)) if row[-1:] == ["unpacked"]}
+            stale = {n: name for n, name in stale.items() if n not in found}
+    if stale:
+        cause = (
+            f"the locked or committed version of {', '.join(stale.values())} is not the one asked for here"
+        )
         raise refusal(where, cause, "Run `helm dependency update` and commit the result.")
 
 
-def _in_repository(message: str, files: ChartFiles, shown: str) -> str:
+async def _listing(space: Workspace) -> list[list[str]]:
+    done = await space.run([find_program("helm"), "dependency", "list", "./chart"])
+    return [line.split() for line in done.stdout.decode(errors="replace").splitlines()]
+
+
+def _in_repository(job: Job, message: str, files: ChartFiles, shown: str) -> str:
     """Helm starts a template's path with the chart's name, not with its folder."""
     name = re.escape(str(dig(settings_in(files, CHART, shown), "name")))
-    return re.sub(rf"(?<![\w/.-]){name}/(?=templates/|charts/)", lambda _: join(shown, ""), message)
+    paths = rf"(?<![\w/.-]){name}/((?:templates|charts)/[\w/.-]*)"
+    return re.sub(paths, lambda match: real_path(job, shown, match[1]), message)
 
 
 def _read(job: Job, stdout: bytes, shown: str) -> Part:
@@ -122,6 +146,7 @@ def _read(job: Job, stdout: bytes, shown: str) -> Part:
             sources.append(line.decode(errors="replace").partition("/")[2].strip())
 
     def trace(manifest: Manifest) -> Manifest:
-        return from_file(manifest, join(shown, sources[bisect(lines, manifest.origin.line or 0) - 1]))
+        source = sources[bisect(lines, manifest.origin.line or 0) - 1]
+        return from_file(manifest, real_path(job, shown, source))
 
     return read_output(job, stdout, "helm", trace)

@@ -23,6 +23,8 @@ class Job:
     turns: asyncio.Semaphore
     notices: list[str] = field(default_factory=list)
     decrypted: set[str] = field(default_factory=set)
+    # Where a chart's dependency lies in the repository, by the chart's folder and what Helm calls it.
+    subcharts: dict[tuple[str, str], str] = field(default_factory=dict)
     # A failure may come from a key or the network, not from the files: it is not cached.
     may_recover: bool = False
     asked_cluster: bool = False

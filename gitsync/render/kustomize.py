@@ -16,10 +16,11 @@ from gitsync.model.fields import FieldPath, Step, get_field, item_steps
 from gitsync.model.objects import Json, Manifest, Origin, dig
 from gitsync.model.redact import is_secret, protect, protect_object
 from gitsync.model.yamltext import decode, dump_yaml, load_documents
+from gitsync.render.archive import survey
 from gitsync.render.checkout import refusal
 from gitsync.render.checks import identity_problems
 from gitsync.render.documents import Place, unpack, without_annotation
-from gitsync.render.helm import ANOTHER_TIME_ZONE
+from gitsync.render.helm import ANOTHER_TIME_ZONE, next_second
 from gitsync.render.inflation import add_helm_charts
 from gitsync.render.job import Job, together
 from gitsync.render.output import from_file, mark_unstable, read_output
@@ -140,9 +141,12 @@ async def _run(job: Job, file: str, layout: Layout, *, remote: bool, has_charts:
     if has_charts:
         argv += ["--enable-helm", "--helm-command", find_program("helm")]
         runs.append(env | ANOTHER_TIME_ZONE)
-    outputs = []
+    reads_clock = has_charts and (await asyncio.to_thread(survey, layout.files, "")).reads_clock
+    outputs: list[bytes] = []
     async with job.turns, workspace(layout, in_memory=bool(job.decrypted)) as space:
         for variables in runs:
+            if outputs and reads_clock:
+                await next_second()
             done = await space.run(argv, posixpath.dirname(file), variables)
             if done.returncode:
                 fix = f"Run `kustomize build {posixpath.dirname(file) or '.'}` to see it yourself."

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from gitsync.model.fields import Item
+from gitsync.render.archive import survey
 from gitsync.render.renderer import Capabilities
 from tests.render.helpers import Link, chart, config_map, encoded
 
@@ -124,3 +125,56 @@ async def test_settings_that_have_no_effect_are_noticed(project):
     files = {"kustomization.yaml": "resources: [map.yaml]", "map.yaml": encoded(config_map())}
     first, second = (await project.render(files, helm={"values": {"a": 1}}, exclude=["map.yaml"])).notices
     assert "`exclude` do not apply" in first and "the `helm` settings are unused" in second
+
+
+@pytest.mark.parametrize("stamp", ["now | unixEpoch", 'dateInZone "15:04:05" (now) "UTC"', "tpl .Values.t ."])
+@pytest.mark.parametrize("inflated", [False, True])
+async def test_a_timestamp_in_any_zone_is_marked(project, stamp, inflated):
+    files = chart("charts/web", f"at: {{{{ {stamp} | quote }}}}")
+    if "tpl" in stamp:
+        files["charts/web/values.yaml"] = {"t": "{{ now.Unix }}"}
+    files["kustomization.yaml"] = {"helmCharts": [{"name": "web", "releaseName": "web"}]}
+    app = {"kustomize": {"helmCharts": True}} if inflated else {"path": "charts/web"}
+    assert (await project.render(files, **app)).manifests[0].unstable == (("data", "at"),)
+
+
+def test_the_word_now_is_not_a_reading_of_the_clock():
+    text = b'# for now\n{{/* now */}}{{ fail "not now" }}{{ .Values.now }}{{ $now := known }}'
+    assert not survey({"templates/a.yaml": text, "README.md": b"{{ now }}"}, "").reads_clock
+
+
+def local(folder, version, alias):
+    return {"name": "db", "version": version, "repository": f"file://../{folder}", "alias": alias}
+
+
+async def test_two_local_versions_of_a_chart_render_under_aliases(project, each_helm):
+    for major in "12":
+        files = chart(f"v{major}/db", f"from: v{major}", version=f"{major}.0.0")
+        project.write(
+            {
+                name: text.replace("db", "{{ .Chart.Name }}") if "map" in name else text
+                for name, text in files.items()
+            }
+        )
+
+    def web(version, folder="v2/db"):
+        return chart("web", dependencies=[local("v1/db", "1.0.0", "old"), local(folder, version, "new")])
+
+    new, old, _ = (await project.render(web("2.x"), path="web")).manifests
+    assert [old.body, new.body] == [
+        config_map(name, **{"from": v}) for name, v in [("old", "v1"), ("new", "v2")]
+    ]
+    assert [old.origin.file, new.origin.file] == ["v1/db/templates/map.yaml", "v2/db/templates/map.yaml"]
+    assert "version of db is not the one asked for" in await project.error(web("3.x"), path="web")
+    message = await project.error(web("1.0.0", "fork/db") | chart("fork/db"), path="web")
+    assert "fork/db and v1/db are both db 1.0.0" in message
+
+
+async def test_an_error_in_a_dependency_names_the_real_file(project, each_helm):
+    files = chart("web", dependencies=[local("libs/db", "1.x", "two")])
+    files |= chart("libs/db", dependencies=[{"name": "util", "version": "1.x", "alias": "tools"}])
+    project.write(files | chart("libs/db/charts/util"))
+    for bad in ("libs/db/templates/bad.yaml", "libs/db/charts/util/templates/bad.yaml"):
+        message = await project.error({bad: "x: {{ .Values.a.b.c }}"}, path="web")
+        assert f" {bad}:1:13" in message and "web/charts" not in message
+        project.write({bad: None})
