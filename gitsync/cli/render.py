@@ -8,7 +8,7 @@ import typer
 from gitsync.cli import options
 from gitsync.cli.output import say, write_result
 from gitsync.cli.signals import run_async
-from gitsync.model.objects import Json
+from gitsync.model.objects import Manifest
 from gitsync.model.redact import mask_object
 
 if TYPE_CHECKING:
@@ -44,30 +44,31 @@ def render(
     from gitsync.model.yamltext import dump_yaml
 
     target = Target(apps or (), config, source, ref, path, name, namespace, values or (), trust_ref)
-    objects = [mask_object(body) for body in run_async(_rendered(target.setup(), target.names))]
+    manifests = run_async(_rendered(target.setup(), target.names))
+    objects = [mask_object(each.body, sensitive=each.sensitive) for each in manifests]
     if output == "json":
         write_result(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}, indent=2) + "\n")
     else:
         write_result("---\n".join(map(dump_yaml, objects)))
 
 
-async def _rendered(setup: "Setup", names: Sequence[str]) -> list[Json]:
+async def _rendered(setup: "Setup", names: Sequence[str]) -> list[Manifest]:
     from gitsync.cli.each_app import combined, for_each_app
     from gitsync.sync.load import Loader
 
     loader = Loader(lambda _: None, setup.stdin)
 
-    async def bodies(app: "App") -> list[Json]:
+    async def manifests(app: "App") -> Sequence[Manifest]:
         rendered = await loader.renderer.render(app, (await loader.fetch(app)).tree)
         for notice in rendered.notices:
             say(f"note: {app.name}: {notice}" if len(apps) > 1 else f"note: {notice}")
-        return [manifest.body for manifest in rendered.manifests]
+        return rendered.manifests
 
     try:
         apps = await loader.select(setup.settings.apps, names)
-        results, failures = await for_each_app(apps, bodies)
+        results, failures = await for_each_app(apps, manifests)
     finally:
         await loader.close()
     if failures:
         raise combined(failures, len(apps))
-    return [body for result in results for body in result]
+    return [manifest for result in results for manifest in result]

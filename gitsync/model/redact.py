@@ -1,11 +1,12 @@
 """The one place that keeps secrets out of output.
 
 Whatever reads a secret calls `protect`. Whatever shows or stores text calls `redact`, and whatever
-shows an object calls `mask_object`.
+shows an object calls `mask_object`. A field that was made from a secret is given to `conceal`.
 """
 
 import base64
 import binascii
+import hashlib
 import json
 import re
 import threading
@@ -56,6 +57,9 @@ class _Values:
                 if rest := tuple(other for other in self._by_start.pop(start) if other != oldest):
                     self._by_start[start] = rest
 
+    def __contains__(self, value: str) -> bool:
+        return value in self._recent
+
     def hide(self, text: str) -> str:
         if not self._by_start:
             return text
@@ -70,6 +74,7 @@ class _Values:
 
 
 _values = _Values()
+_concealed = _Values()
 
 
 def protect(secret: str) -> None:
@@ -81,6 +86,20 @@ def protect(secret: str) -> None:
     forms.update(line.strip() for line in secret.splitlines() if len(line.strip()) >= 2 * MIN_LENGTH)
     for form in forms:
         _values.add(form)
+
+
+def conceal(value: Any) -> None:
+    """From now on a field with just this value, however short, is hidden in objects that are sensitive."""
+    if not isinstance(value, bool | None):
+        _concealed.add(_fingerprint(value))
+
+
+def is_concealed(value: Any) -> bool:
+    return _fingerprint(value) in _concealed
+
+
+def _fingerprint(value: Any) -> str:
+    return hashlib.blake2b(str(value).encode(errors="replace"), digest_size=16).hexdigest()
 
 
 def protect_object(body: Json) -> None:
@@ -118,7 +137,7 @@ def is_secret(body: Json) -> bool:
     return str(body.get("kind")).lower() in ("secret", "secrets") and "." not in group
 
 
-def mask_object(body: Json) -> Json:
+def mask_object(body: Json, *, sensitive: bool = False) -> Json:
     """A copy to show: a Secret keeps its keys only, and protected values are hidden wherever they are."""
     if is_secret(body):
         body = _masked_but(body, _PUBLIC_FIELDS)
@@ -126,7 +145,7 @@ def mask_object(body: Json) -> Json:
             body["metadata"] = _masked_but(body["metadata"], _PUBLIC_METADATA)
         if LAST_APPLIED in annotations(body):
             body["metadata"]["annotations"] = annotations(body) | {LAST_APPLIED: MASK}
-    masked: Json = hide_values(body)
+    masked: Json = hide_values(body, sensitive=sensitive)
     return masked
 
 
@@ -138,11 +157,13 @@ def _masked(values: Any) -> Any:
     return {key.partition(":")[0]: MASK for key in values} if isinstance(values, dict) else MASK
 
 
-def hide_values(value: Any) -> Any:
+def hide_values(value: Any, *, sensitive: bool = False) -> Any:
     """A copy of a JSON value with every protected string or number hidden."""
     if isinstance(value, dict):
-        return {key: hide_values(item) for key, item in value.items()}
+        return {key: hide_values(item, sensitive=sensitive) for key, item in value.items()}
     if isinstance(value, list):
-        return [hide_values(item) for item in value]
+        return [hide_values(item, sensitive=sensitive) for item in value]
+    if sensitive and is_concealed(value):
+        return MASK
     hidden = _values.hide(str(value))
     return value if hidden == str(value) else hidden

@@ -30,6 +30,7 @@ async def load_chart(job: Job, directory: str, above: tuple[str, ...] = ()) -> C
     files = await asyncio.to_thread(job.checkout.read_folder, directory)
     if CHART not in files:
         raise refusal(directory or ".", f"this folder has no {CHART}", "Check the path to the chart.")
+    job.readable.append(dict(files))
     for path, data in files.items():
         if _ALWAYS_READ.match(path) and may_hold_ciphertext(data):
             files[path] = await decrypt(job, join(directory, path), data)
@@ -108,7 +109,9 @@ def _vendored(files: ChartFiles, directory: str) -> set[str]:
 async def _obtain(job: Job, directory: str, dependency: _Dependency, above: tuple[str, ...]) -> ChartFiles:
     repository, name, version = dependency.chart
     if not repository.startswith("file://"):
-        return {f"charts/{name}-{version}.tgz": await download(job, dependency.chart, dependency.where)}
+        packed = {f"charts/{name}-{version}.tgz": await download(job, dependency.chart, dependency.where)}
+        job.readable.append(packed)
+        return packed
     path = repository.removeprefix("file://")
     found = await asyncio.to_thread(job.checkout.require, directory, path, dependency.where)
     files = await load_chart(job, found.path, above)

@@ -12,6 +12,7 @@ from gitsync.render.archive import SCHEMA, ChartFiles, survey, unpack_chart
 from gitsync.render.charts import load_chart, real_path, settings_in
 from gitsync.render.checkout import refusal
 from gitsync.render.download import Pinned, download
+from gitsync.render.hiding import conceal_derived, safe_complaint
 from gitsync.render.job import Job, together
 from gitsync.render.output import from_file, mark_unstable, read_output
 from gitsync.render.plain import CHART
@@ -40,6 +41,7 @@ async def build_published_chart(job: Job, base: str) -> Part:
     chart = Pinned(helm.repo or "", helm.chart or "", helm.version or "")
     files = await asyncio.to_thread(unpack_chart, await download(job, chart, where), where)
     files.pop(".helmignore", None)  # Helm applies it to a folder, but not to an archive.
+    job.readable.append(files)
     return await _template(job, files, f"{chart.name}-{chart.version}", base, check_dependencies=False)
 
 
@@ -60,7 +62,7 @@ async def _template(job: Job, files: ChartFiles, shown: str, base: str, check_de
     async def run(space: Workspace, env: dict[str, str]) -> Part:
         done = await space.run(argv, env=env)
         if done.returncode:
-            said = _in_repository(job, space.complaint(done, job.decrypted), files, shown)
+            said = _in_repository(job, await safe_complaint(job, space, done), files, shown)
             raise refusal(where, f"helm failed: {said}", "Correct the chart or its values.")
         return await asyncio.to_thread(_read, job, done.stdout, shown)
 
@@ -73,6 +75,7 @@ async def _template(job: Job, files: ChartFiles, shown: str, base: str, check_de
         mark_unstable(part, await run(space, ANOTHER_TIME_ZONE))
     if job.decrypted:  # A template can put a value anywhere, in any form.
         part.manifests = [replace(manifest, sensitive=True) for manifest in part.manifests]
+        await asyncio.to_thread(conceal_derived, job, part.manifests)
     return part
 
 
@@ -96,6 +99,7 @@ async def _values(job: Job, base: str) -> dict[str, bytes]:
 
     async def read(name: str) -> bytes:
         path, data = await asyncio.to_thread(job.checkout.read_named, base, name, "`helm.valuesFiles`")
+        job.readable.append({path: data})
         data = await decrypt(job, path, data)
         for document in await asyncio.to_thread(load_documents, data, path):
             job.notices += document.warnings

@@ -64,4 +64,6 @@ async def _find(job: Job, holder: Holder, chart: Reference) -> tuple[str, dict[s
     if not repository:
         raise refusal(where, f"there is no chart at {folder}", "Commit it, or give `repo` and `version`.")
     archive = await download(job, Pinned(repository, name, version), where)
-    return folder, await asyncio.to_thread(unpack_chart, archive, where)
+    files = await asyncio.to_thread(unpack_chart, archive, where)
+    job.readable.append(files)
+    return folder, files

@@ -23,6 +23,8 @@ class Job:
     turns: asyncio.Semaphore
     notices: list[str] = field(default_factory=list)
     decrypted: set[str] = field(default_factory=set)
+    # The files that a program is given, as they were before any decryption.
+    readable: list[dict[str, bytes]] = field(default_factory=list)
     # Where a chart's dependency lies in the repository, by the chart's folder and what Helm calls it.
     subcharts: dict[tuple[str, str], str] = field(default_factory=dict)
     # A failure may come from a key or the network, not from the files: it is not cached.

@@ -21,6 +21,7 @@ from gitsync.render.checkout import refusal
 from gitsync.render.checks import identity_problems
 from gitsync.render.documents import Place, unpack, without_annotation
 from gitsync.render.helm import ANOTHER_TIME_ZONE, next_second
+from gitsync.render.hiding import conceal_derived, finder, safe_complaint
 from gitsync.render.inflation import add_helm_charts
 from gitsync.render.job import Job, together
 from gitsync.render.output import from_file, mark_unstable, read_output
@@ -48,6 +49,7 @@ async def build_kustomization(job: Job, directory: str, nested: bool) -> Part:
     async def open_file(path: str) -> None:
         layout.files[path] = await decrypt(job, references.files[path][0], layout.files[path])
 
+    job.readable.append(dict(layout.files))
     encrypted = [path for path, data in layout.files.items() if may_hold_ciphertext(data)]
     await together(map(open_file, encrypted))
     index = await asyncio.to_thread(_inspect, job, references, layout)
@@ -58,7 +60,8 @@ async def build_kustomization(job: Job, directory: str, nested: bool) -> Part:
     if any(value is not None for key, value in top.body.items() if key not in ("apiVersion", "kind")):
         wanted = [found.value for found in top.texts("buildmetadata") if found.value != _ORIGINS]
         bodies[top.file] = bodies[top.file] | {"buildMetadata": [*wanted, _ORIGINS]}
-    layout.files |= {file: dump_yaml(body).encode() for file, body in bodies.items()}
+    job.readable.append(written := {file: dump_yaml(body).encode() for file, body in bodies.items()})
+    layout.files |= written
 
     outputs = await _run(job, top.file, layout, remote=references.remote, has_charts=has_charts)
     tracer = _Tracer(directory, top.file, references, layout.files, index, keep_origins)
@@ -73,6 +76,7 @@ async def build_kustomization(job: Job, directory: str, nested: bool) -> Part:
         part.manifests = await asyncio.to_thread(
             _mark_sensitive, part.manifests, job.decrypted, files, anywhere
         )
+        await asyncio.to_thread(conceal_derived, job, part.manifests)
     return part
 
 
@@ -155,7 +159,7 @@ async def _run(job: Job, file: str, layout: Layout, *, remote: bool, has_charts:
                     raise ManifestError(
                         [Problem(text, "Kustomize takes a key only once.") for text in repeats]
                     )
-                raise refusal(file, f"kustomize failed: {space.complaint(done, job.decrypted)}", fix)
+                raise refusal(file, f"kustomize failed: {await safe_complaint(job, space, done)}", fix)
             outputs.append(done.stdout)
     return outputs
 
@@ -216,6 +220,8 @@ def _places(data: bytes) -> dict[tuple[str, str], Place]:
 def _mark_sensitive(
     manifests: list[Manifest], secrets: set[str], files: set[str], anywhere: bool
 ) -> list[Manifest]:
+    holds_reworded = finder(secrets)
+
     def holds_secret(manifest: Manifest) -> bool:
         if anywhere or manifest.origin.file in files or is_secret(manifest.body):
             return True
@@ -223,6 +229,6 @@ def _mark_sensitive(
             return True
         values = (v if isinstance(v, str) else orjson.dumps(v).decode() for _, v in scalars(manifest.body))
         text = "\0".join(values)
-        return any(secret in text for secret in secrets)
+        return any(secret in text for secret in secrets) or holds_reworded(text)
 
     return [replace(manifest, sensitive=holds_secret(manifest)) for manifest in manifests]

@@ -11,11 +11,12 @@ from gitsync.config.rendering import Patch
 from gitsync.model.errors import ManifestError
 from gitsync.model.fields import ABSENT, FieldPath, get_field, with_field
 from gitsync.model.objects import Json, Manifest, ObjectId, Origin, annotations, dig
-from gitsync.model.redact import protect, protect_object
+from gitsync.model.redact import is_concealed, protect, protect_object
 from gitsync.model.yamltext import dump_yaml, load_documents
 from gitsync.render.checkout import refusal
 from gitsync.render.checks import duplicates, identity_problems, value_problems
 from gitsync.render.documents import without_annotation
+from gitsync.render.hiding import safe_complaint
 from gitsync.render.job import Job
 from gitsync.render.result import Part
 from gitsync.render.sops import scalars
@@ -36,7 +37,12 @@ async def apply_patches(job: Job, parts: list[Part]) -> list[Part]:
         done = await space.run([find_program("kustomize"), "build", "."])
     if done.returncode:
         fix = "Check each patch and its target against `gitsync render` without them."
-        raise refusal(_WHERE, f"kustomize failed: {space.complaint(done, job.decrypted)}", fix)
+        # From the objects, since those of an earlier render were not decrypted by this one.
+        values = (value for each in manifests if each.sensitive for _, value in scalars(each.body))
+        secrets = job.decrypted | {str(value) for value in values if is_concealed(value)}
+        readable = [{"": layout.files["kustomization.yaml"]}]
+        said = await safe_complaint(replace(job, decrypted=secrets, readable=readable), space, done)
+        raise refusal(_WHERE, f"kustomize failed: {said}", fix)
     part = await asyncio.to_thread(_merge, manifests, chosen, done.stdout)
     part.notices += tuple(notice for earlier in parts for notice in earlier.notices)
     return [part]

@@ -9,6 +9,7 @@ from functools import lru_cache
 from gitsync.model.errors import ManifestError, Problem
 from gitsync.render.checkout import Found, broken_link, circular_link, refusal, unfetched_submodule
 from gitsync.render.documents import collect
+from gitsync.render.hiding import conceal_derived
 from gitsync.render.job import Job
 from gitsync.render.result import Part
 from gitsync.render.sops import ciphertext_problems, decrypt, encrypted_format
@@ -132,18 +133,20 @@ class Parser:
             if encrypted_format(data, file.path):
                 self.encrypted.append((file, data))
             else:
-                self._parse(file, data, sensitive=False)
+                self._parse(file, data)
 
     async def parse_encrypted(self, file: Found, data: bytes) -> None:
         plaintext = await decrypt(self._job, file.path, data)
-        await asyncio.to_thread(self._parse, file, plaintext, sensitive=True)
+        await asyncio.to_thread(self._parse, file, plaintext, encrypted=data)
 
-    def _parse(self, file: Found, data: bytes, sensitive: bool) -> None:
+    def _parse(self, file: Found, data: bytes, encrypted: bytes = b"") -> None:
         try:
             part = collect(self._job.checkout.parse(data, file.path), file.path, self._job.app.substitute)
             part.problems += tuple(ciphertext_problems(part.manifests, data))
         except ManifestError as error:
             part = Part(problems=tuple(error.problems))
-        if sensitive:
+        if encrypted:
             part.manifests = [replace(manifest, sensitive=True) for manifest in part.manifests]
+            alone = replace(self._job, readable=[{file.path: encrypted}], decrypted=set())
+            conceal_derived(alone, part.manifests)
         self.parts[file.path] = self._cache[self._scope, file.path, file.entry.id] = part

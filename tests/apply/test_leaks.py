@@ -15,7 +15,7 @@ import httpx
 import pytest
 
 from gitsync.model.yamltext import dump_yaml
-from tests.apply.helpers import container_of, refused
+from tests.apply.helpers import changed_fields, container_of, refused
 from tests.source.git_http import GitServer
 from tests.support.cli import gitsync
 from tests.support.manifests import config_map, deployment, secret
@@ -236,3 +236,19 @@ def test_a_daemon_shows_no_secret_anywhere(project, canaries, age, tmp_path, arg
         if path.is_file()
     ]
     canaries.assert_absent("cache", "".join(cached))
+
+
+def test_a_diff_hides_what_a_chart_makes_of_a_decrypted_value(project, age):
+    project.configure(decryption=age.settings, helm={"valuesFiles": ["sealed.yaml"]})
+    data = 'auth: {{ printf "user:%s" .Values.value | b64enc }}, size: {{ .Values.size }}'
+    files = {
+        "app/Chart.yaml": {"apiVersion": "v2", "name": "app", "version": "1.0.0"},
+        "app/templates/a.yaml": f"apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: a}}\ndata: {{ {data} }}",
+    }
+    project.repo.commit(files | {"app/sealed.yaml": age.encrypt({"value": "first-one", "size": "small"})})
+    project.sync()
+    project.repo.commit({"app/sealed.yaml": age.encrypt({"value": "second-one", "size": "large"})})
+    assert changed_fields(project.diff()) == {
+        ("a", "data.auth"): ("***", "***"),
+        ("a", "data.size"): ("***", "large"),
+    }

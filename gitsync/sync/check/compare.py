@@ -75,11 +75,8 @@ def describe(
         elif sensitive and not is_secret(live) and isinstance(old, str | dict | list):
             # It may be a secret from an earlier commit, which this process has never seen decrypted.
             old = MASK
-        changes.append(
-            FieldChange(
-                redact(format_path(path)), _text(old), _text(new), manager, all_drift or bool(manager)
-            )
-        )
+        shown = _text(old, sensitive), _text(new, sensitive)
+        changes.append(FieldChange(redact(format_path(path)), *shown, manager, all_drift or bool(manager)))
     return tuple(changes)
 
 
@@ -110,8 +107,8 @@ def _manager_of(position: FieldPath | None, owners: dict[FieldPath, str]) -> str
     return next(inside, None) or next(atomic, "")
 
 
-def _text(value: Any) -> str | None:
+def _text(value: Any, sensitive: bool) -> str | None:
     if value is ABSENT:
         return None
-    value = hide_values(value)
+    value = hide_values(value, sensitive=sensitive)
     return redact(value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False))

@@ -1,0 +1,92 @@
+"""Finds what a program made of decrypted values.
+
+A template can quote, cut or encode a value in any way, so no list of forms would do. But what is
+not made from a secret is made of words that anyone can read in the repository.
+"""
+
+import asyncio
+import re
+from collections.abc import Callable, Collection, Iterable
+
+from gitsync.model.objects import Manifest, dig
+from gitsync.model.redact import MASK, MIN_LENGTH, conceal
+from gitsync.model.yamltext import decode
+from gitsync.render.archive import every_file
+from gitsync.render.job import Job
+from gitsync.render.sops import scalars
+from gitsync.render.workspace import Workspace
+from gitsync.tools.run import Completed
+
+MIN_PIECE = 4
+
+_WORD = re.compile(r"[^\W_]+")
+_WORD_OR_NUMBER = re.compile(r"\d{1,3}(?:,\d{3})+\b|[^\W_]+")
+# What a program's own prose is made of: line, ConfigMap, YAML, 12, int64, v1beta1.
+_ORDINARY = re.compile(r"[a-z]*+(?:[A-Z][a-z]++)*+|[A-Z]{1,5}|\d{1,4}|[a-z]+(?:32|64)|v\d[a-z]*\d?")
+_FROM_HELM = "Helm true false null default"
+
+
+def words(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())
+
+
+def public_words(job: Job) -> set[str]:
+    """Those of the files as they are committed, the app's settings and the cluster's version. Blocks."""
+    app = job.app
+    texts = [_FROM_HELM, app.model_dump_json(include={"name", "namespace", "substitute"})]
+    texts += [str(app.helm.release_name), job.capabilities.version if job.capabilities else ""]
+    texts += (f"{path} {value}" for path, value in scalars(app.helm.values))
+    texts += job.capabilities.api_versions if job.capabilities else ()
+    for files in job.readable:
+        texts += (f"{path} {decode(data)}" for path, data in every_file(files, ""))
+    return {word for text in texts for word in words(text)}
+
+
+def finder(secrets: Iterable[str]) -> Callable[[str], bool]:
+    """Tells whether a text holds one of them, however it is quoted or indented."""
+    wanted = [each for each in map(_letters, secrets) if len(each) >= MIN_LENGTH]
+    return lambda text: any(map(_letters(text).__contains__, wanted))
+
+
+def conceal_derived(job: Job, manifests: list[Manifest]) -> None:
+    """Has each field of the sensitive ones hidden that may come from a decrypted value. Blocks."""
+    known, holds_secret = public_words(job), finder(job.decrypted)
+    for body in (manifest.body for manifest in manifests):  # Every message shows these.
+        names = (
+            body["apiVersion"],
+            body["kind"],
+            *(dig(body, "metadata", key) for key in ("name", "namespace")),
+        )
+        known.update(words(" ".join(map(str, names))))
+    for manifest in manifests:
+        for _, value in scalars(manifest.body) if manifest.sensitive else ():
+            if not known.issuperset(words(str(value))) or holds_secret(str(value)):
+                conceal(value)
+
+
+async def safe_complaint(job: Job, space: Workspace, done: Completed) -> str:
+    """What a program said that was given the job's decrypted values."""
+    if not job.decrypted:
+        return space.complaint(done)
+    public = await asyncio.to_thread(public_words, job)
+    said = space.complaint(done, job.decrypted)
+    return await asyncio.to_thread(_without_pieces, said, job.decrypted, public)
+
+
+def _without_pieces(message: str, secrets: Collection[str], public: Collection[str]) -> str:
+    """Masks each word that may be a piece or another form of one of `secrets`."""
+    pieces = {word for secret in secrets for word in words(secret)}
+    long_pieces = [piece for piece in pieces if len(piece) >= MIN_PIECE]
+
+    def shown(match: re.Match[str]) -> str:
+        word = match[0].casefold().replace(",", "")
+        if word in public:
+            return MASK if word in pieces and len(word) >= MIN_PIECE else match[0]
+        related = len(word) >= MIN_PIECE and any(word in piece or piece in word for piece in long_pieces)
+        return MASK if related or word in pieces or not _ORDINARY.fullmatch(match[0]) else match[0]
+
+    return _WORD_OR_NUMBER.sub(shown, message)
+
+
+def _letters(text: str) -> str:
+    return "".join(words(text))
