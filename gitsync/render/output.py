@@ -52,7 +52,8 @@ def unstable_notice(manifest: Manifest) -> str:
         named += f" and {more} more"
     return (
         f"{manifest.origin}: {ObjectId.of(manifest.body)}: the chart gives {named} a new value on every "
-        "render, so the live value is kept. To change it from Git, set it in the chart's values."
+        "render, so the live value is kept, even if Git changes a part of it. "
+        "To change it from Git, set it in the chart's values."
     )
 
 
