@@ -7,10 +7,10 @@ from typing import Any
 from gitsync.model import marks
 from gitsync.model.errors import Problem
 from gitsync.model.fields import ABSENT, EVERY, FieldPath, expand, get_field, with_field
+from gitsync.model.hooks import HELM_HOOK
 from gitsync.model.objects import Json, Manifest, ObjectId, Origin, annotations, dig
 from gitsync.model.redact import LAST_APPLIED, protect_object
 from gitsync.model.yamltext import Document, repeated
-from gitsync.model.hooks import HELM_HOOK
 from gitsync.render.checks import identity_problems, value_problems
 from gitsync.render.result import Part
 from gitsync.render.substitute import substitute

@@ -23,7 +23,7 @@ _WORD = re.compile(r"[^\W_]+")
 _WORD_OR_NUMBER = re.compile(r"\d{1,3}(?:,\d{3})+\b|[^\W_]+")
 # What a program's own prose is made of: line, ConfigMap, YAML, 12, int64, v1beta1.
 _ORDINARY = re.compile(r"[a-z]*+(?:[A-Z][a-z]++)*+|[A-Z]{1,5}|\d{1,4}|[a-z]+(?:32|64)|v\d[a-z]*\d?")
-_FROM_HELM = "Helm true false null default"
+_FROM_PROGRAMS = "Helm Opaque true false null default"
 
 
 def words(text: str) -> list[str]:
@@ -33,7 +33,7 @@ def words(text: str) -> list[str]:
 def public_words(job: Job) -> set[str]:
     """Those of the files as they are committed, the app's settings and the cluster's version. Blocks."""
     app = job.app
-    texts = [_FROM_HELM, app.model_dump_json(include={"name", "namespace", "substitute"})]
+    texts = [_FROM_PROGRAMS, app.model_dump_json(include={"name", "namespace", "substitute"})]
     texts += [str(app.helm.release_name), job.capabilities.version if job.capabilities else ""]
     texts += (f"{path} {value}" for path, value in scalars(app.helm.values))
     texts += job.capabilities.api_versions if job.capabilities else ()

@@ -86,6 +86,7 @@ async def test_kustomize_gets_decrypted_resources_patches_and_generator_inputs(p
     untouched, patched, login, made = (await project.render(files, decryption=key.settings)).manifests
     assert (untouched.sensitive, patched.sensitive, patched.body["data"]) == (False, True, {"url": canary})
     assert login.body == secret(pin=canary)
+    assert mask_object(made.body, sensitive=True)["type"] == "Opaque"
     data = {name: base64.b64decode(value) for name, value in made.body["data"].items()}
     assert (data["TOKEN"], data["key.bin"]) == (canary.encode(), b"\0\xffbinary")
     assert data["a.ini"].decode().split() == ["[db]", "password", "=", canary]
