@@ -43,7 +43,7 @@ def mark_unstable(part: Part, again: Part) -> None:
                 "so each render replaces it. Give it a fixed name.",
             )
         elif paths := tuple(_differences(manifest.body, twins[identity].body, ())):
-            part.manifests[index] = replace(manifest, unstable=paths)
+            part.manifests[index] = replace(manifest, unstable=paths, redrawn=twins[identity].body)
 
 
 def unstable_notice(manifest: Manifest) -> str:

@@ -1,7 +1,7 @@
 """Plan and check: everything that a commit would do, found without a write."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gitsync.model.changes import Action, Change
 from gitsync.model.objects import ObjectId
@@ -11,6 +11,7 @@ from gitsync.sync.check.dry_run import Check
 from gitsync.sync.check.report import report
 from gitsync.sync.check.step import Step
 from gitsync.sync.plan.planning import plan
+from gitsync.sync.plan.random_values import with_live_draws
 from gitsync.sync.plan.rebuild import rebuild_if_lost
 from gitsync.sync.prepare.revision import Revision
 from gitsync.sync.prune.departures import Departures
@@ -46,6 +47,7 @@ async def examine(round: Round, revision: Revision, approved_hold: str = "") -> 
         await round.open_live(desired.objects.values())
         await rebuild_if_lost(round, desired.objects.values())
         await departures.judge(desired, approved_hold)
+        desired = replace(desired, objects=await with_live_draws(round, desired.objects))
         found = await plan(round, desired.objects)
     with round.step("check"):
         check = Check(round, peers, departures.live)

@@ -13,6 +13,7 @@ from gitsync.sync.desired import Desired
 from gitsync.sync.drift import Drifts
 from gitsync.sync.plan.candidates import Candidate
 from gitsync.sync.plan.planning import plan
+from gitsync.sync.plan.random_values import with_live_draws
 from gitsync.sync.prepare.revision import Revision
 from gitsync.sync.prune.delete import Pruner
 from gitsync.sync.prune.departures import Departures
@@ -29,6 +30,7 @@ async def repair(round: Round, revisions: Sequence[Revision], drifts: Drifts, ha
     round.key = next((each.key for each in revisions if each.key), None)
     objects = _last_applied(round, revisions)
     await round.open_live(objects.values())
+    objects = await with_live_draws(round, objects)
     candidates = drifts.unsettled(round, (await plan(round, objects)).candidates, hands_off)
     if not candidates:
         return

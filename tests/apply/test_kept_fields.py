@@ -1,5 +1,6 @@
 """Fields whose live value wins: an autoscaler's replicas, ignored fields, a chart's random values."""
 
+import base64
 import json
 
 from tests.apply.helpers import applied, changed_fields, container_of, named, notices, placed
@@ -148,3 +149,89 @@ def test_a_charts_random_password_survives_polls_commits_and_restarts(project):
     assert len(project.cluster.writes_since(mark)) == 1
     assert project.get("Secret", "login")["data"] == drawn | {"user": "c2Vjb25k"}
     project.assert_settled()
+
+
+SHARED = """\
+{{- $password := randAlphaNum 16 }}
+apiVersion: v1
+kind: Secret
+metadata: {name: login}
+stringData:
+  password: p{{ $password }}
+  at: {{ now | date "Mon 2006-01-02 15:04:05" | quote }}
+  certificate: {{ (genCA "ca" 1).Cert | quote }}
+  config.ini: |
+    host={{ .Values.host }}
+    cookie={{ randAlphaNum 16 }}
+  queue: amqp://u:{{ randAlphaNum 16 }}@{{ .Values.queue }}/main
+{{- if .Values.more }}
+  url: postgres://u:p{{ $password }}@db
+  hash: h{{ sha256sum $password }}
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: client}
+data: {password: {{ print "p" $password | b64enc }} }
+---
+apiVersion: batch/v1
+kind: Job
+metadata: {name: migrate, annotations: {helm.sh/hook: pre-upgrade}}
+spec:
+  template:
+    spec:
+      restartPolicy: Never
+      containers: [{name: main, image: migrate, args: [p{{ $password }}]}]
+{{- end }}
+"""
+
+
+def commit_shared(project, **values):
+    files = {
+        "app/Chart.yaml": {"apiVersion": "v2", "name": "app", "version": "1.0.0"},
+        "app/values.yaml": {"host": "old-db", "queue": "old-mq"} | values,
+        "app/templates/login.yaml": SHARED,
+    }
+    return project.repo.commit(files)
+
+
+def texts(project, name):
+    return {key: base64.b64decode(each).decode() for key, each in project.get("Secret", name)["data"].items()}
+
+
+def test_a_new_use_of_a_random_password_gets_the_live_one(project):
+    commit_shared(project)
+    project.sync()
+    password = texts(project, "login")["password"]
+    commit_shared(project, more=True)
+    assert project.sync().outcome == "healthy"
+    assert texts(project, "login")["url"] == f"postgres://u:{password}@db"
+    assert texts(project, "client") == {"password": password}
+    assert container_of(project.get("Job", "migrate"))["args"] == [password]
+    [warning] = (each for each in notices(project) if "drawn anew" in each)
+    assert f"anew for data.hash of Secret {project.namespace}/login, while" in warning
+
+    with project.daemon():
+        project.cluster.kubectl("-n", project.namespace, "delete", "secret", "client")
+        eventually(lambda: project.get("Secret", "client"))
+    assert texts(project, "client") == {"password": password}
+
+
+def test_a_change_inside_a_kept_field_is_named_until_it_is_applied(project):
+    def not_applied():
+        return [each for each in project.record().status.notices if "is not applied" in each]
+
+    login = f"Secret {project.namespace}/login"
+    project.configure(interval="1s")
+    commit_shared(project)
+    for _ in range(2):
+        project.sync()
+    assert not_applied() == []
+    with project.daemon():
+        commit_shared(project, host="new-db", queue="new-mq")
+        [warning] = eventually(not_applied)
+    assert f'to data.queue of {login}, data["config.ini"] of {login}: ' in warning
+    assert "host=old-db" in texts(project, "login")["config.ini"]
+
+    project.cluster.patch("Secret", "login", project.namespace, {"data": {"config.ini": None, "queue": None}})
+    project.sync()
+    assert "host=new-db" in texts(project, "login")["config.ini"] and not_applied() == []

@@ -1,0 +1,50 @@
+"""Tells the random parts of a text from Git's, by two renders of it.
+
+That is a guess: two certificates or dates may share a part by chance. It may warn, never rewrite.
+"""
+
+import re
+
+MIN_RANDOM = 8
+
+_WORD = re.compile(r"([\w+/-]+)")
+_PEM = re.compile(r"-----BEGIN [A-Z ]+-----[\w+/=\s]*?-----END [A-Z ]+-----")
+
+
+def could_render_as(one: str, other: str, live: str) -> bool:
+    """Whether the template that gave `one` and `other` may also have given `live`."""
+    ones, others, lives = (_PEM.sub("PEM", text).splitlines() for text in (one, other, live))
+    if len(ones) != len(others):
+        return True
+    outlines = list(map(_fixed_parts, ones, others))
+    if not any(_WORD.search(part) for parts in outlines for part in parts):
+        return True  # Git has no say in it.
+    return len(lives) == len(outlines) and all(map(_fits, outlines, lives))
+
+
+def _fixed_parts(one: str, other: str) -> list[str]:
+    """The text before, between and after the random words of a line."""
+    anything, parts = ["", ""], [""]
+    pieces, twins = _WORD.split(one), _WORD.split(other)
+    if len(pieces) != len(twins):
+        return anything
+    for piece, twin in zip(pieces, twins, strict=True):
+        if piece == twin:
+            parts[-1] += piece
+        elif len(piece) >= MIN_RANDOM:
+            parts.append("")
+        else:
+            return anything  # Such as a time, whose date is equal only today.
+    return parts
+
+
+def _fits(parts: list[str], line: str) -> bool:
+    if len(parts) == 1:
+        return line == parts[0]
+    first, *middle, last = parts
+    rest = line.removeprefix(first)
+    for part in middle:
+        if part not in rest:
+            return False
+        rest = rest.partition(part)[2]
+    return line.startswith(first) and rest.endswith(last)

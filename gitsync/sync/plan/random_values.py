@@ -1,0 +1,125 @@
+"""Keeps a chart's new random fields in step with those whose live value is kept, or says that it cannot."""
+
+import base64
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gitsync.cluster.errors import ApiError
+from gitsync.model.fields import ABSENT, FieldPath, format_path, get_field, with_field
+from gitsync.model.objects import Json, ObjectId
+from gitsync.model.redact import protect_object, redact
+from gitsync.sync import kinds
+from gitsync.sync.desired import Desired
+from gitsync.sync.plan.random_text import MIN_RANDOM, could_render_as
+from gitsync.sync.round import Round
+
+MAX_NAMES = 200  # characters; a stored notice has a limit
+
+_NOT_APPLIED = "a change from Git is not applied to "
+
+
+@dataclass(frozen=True)
+class _Field:
+    """Its text in each of two renders, and in the cluster."""
+
+    desired: Desired
+    path: FieldPath
+    drawn: str
+    redrawn: str
+    live: str | None
+
+
+async def with_live_draws(round: Round, objects: Mapping[ObjectId, Desired]) -> Mapping[ObjectId, Desired]:
+    """The objects, with the live value wherever a new field repeats a kept one."""
+    fields: list[_Field] = []
+    for desired in objects.values():
+        if desired.unstable:
+            fields += _fields(desired, await _live_body(round, desired))
+    kept = sorted((each for each in fields if each.live is not None), key=lambda each: -len(each.drawn))
+    _note_dropped_changes(round, kept)
+    if len(kept) in (0, len(fields)):
+        return objects
+    result, anew = dict(objects), []
+    for field in (_filled(each, kept) for each in fields if each.live is None):
+        desired = result[field.desired.id]
+        value = _base64(field.drawn) if _is_encoded(desired, field.path) else field.drawn
+        result[desired.id] = replace(desired, body=with_field(desired.body, field.path, value))
+        if field.drawn != field.redrawn and not (desired.hook or desired.id.type in kinds.RUN_ONCE):
+            anew.append(field)
+    if anew:
+        round.notice(
+            f"a random value is drawn anew for {_named(anew)}, while the app's others are kept. If the chart "
+            "makes it from one of those, they do not match: set them in the chart's values."
+        )
+    return result
+
+
+async def _live_body(round: Round, desired: Desired) -> Json:
+    runs_once = desired.id.type in kinds.RUN_ONCE
+    if (runs_once and desired.hook) or not round.live.is_served(desired.resource):
+        return {}
+    live = round.live.get(desired.resource, desired.id)
+    if live is None and not (runs_once or desired.hook):
+        with suppress(ApiError):  # The dry run reports it, with its object.
+            live = await round.live.fetch(desired.resource, desired.id)  # It may be there to take over.
+    body = live.body() if live else {}
+    protect_object(body)
+    return body
+
+
+def _fields(desired: Desired, live: Json) -> Iterator[_Field]:
+    for path, written in zip(desired.unstable, desired.manifest.unstable, strict=True):
+        encoded = _is_encoded(desired, path)
+        drawn, found = (_text(get_field(body, path), encoded) for body in (desired.body, live))
+        redrawn = _text(get_field(desired.manifest.redrawn, written), encoded and written == path)
+        if drawn and redrawn and (found is not None or get_field(live, path) is ABSENT):
+            yield _Field(desired, path, drawn, redrawn, found)
+
+
+def _filled(field: _Field, kept: list[_Field]) -> _Field:
+    """A long random text that is in both renders of both fields is there by no chance."""
+    drawn, redrawn = field.drawn, field.redrawn
+    for each in kept:
+        plain = each.drawn, each.redrawn, each.live or ""
+        for one, other, live in (plain, map(_base64, plain)):
+            if len(each.drawn) >= MIN_RANDOM and one in drawn and other in redrawn:
+                drawn, redrawn = drawn.replace(one, live), redrawn.replace(other, live)
+    return replace(field, drawn=drawn, redrawn=redrawn)
+
+
+def _note_dropped_changes(round: Round, kept: list[_Field]) -> None:
+    said = []
+    if stale := [each for each in kept if not could_render_as(each.drawn, each.redrawn, each.live or "")]:
+        cause = f"{_NOT_APPLIED}{_named(stale)}: a field with a random part keeps its whole live value"
+        fix = "Set the random part in the chart's values, or remove the live field to draw it anew"
+        said.append(redact(f"{cause}. {fix}."))
+        round.notice(said[0])
+    # Such a commit changes no digest, so a daemon starts no sync that would record the notice.
+    status = round.ledger.status
+    if said != [each for each in status.notices if each.startswith(_NOT_APPLIED)]:
+        others = (each for each in status.notices if not each.startswith(_NOT_APPLIED))
+        round.ledger.status = status.but(notices=(*said, *others))
+
+
+def _named(fields: list[_Field]) -> str:
+    text = ", ".join(sorted(f"{format_path(each.path)} of {each.desired.id}" for each in fields))
+    return text if len(text) <= MAX_NAMES else f"{text[:MAX_NAMES]}..."
+
+
+def _is_encoded(desired: Desired, path: FieldPath) -> bool:
+    return path[0] == "binaryData" or (desired.id.type == kinds.SECRET and path[0] == "data")
+
+
+def _text(value: Any, encoded: bool) -> str | None:
+    if not isinstance(value, str):
+        return None
+    try:
+        return base64.b64decode(value).decode() if encoded else value
+    except ValueError:
+        return None
+
+
+def _base64(text: str) -> str:
+    return base64.b64encode(text.encode()).decode()
