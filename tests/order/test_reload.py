@@ -77,7 +77,10 @@ def test_the_pods_of_a_daemon_set_and_a_stateful_set_are_new_when_the_sync_ends(
     project.configure(reload=True)
     project.synced(*workloads, secret("login", {"password": "a"}))
     old = pods()
-    project.synced(*workloads, secret("login", {"password": "b"}))
+    project.commit(*workloads, secret("login", {"password": "b"}))
+    shown = {field.path for each in project.diff().changes if each.restarts_pods for field in each.fields}
+    assert shown == {'spec.template.metadata.annotations["gitsync.dev/reload-digest"]'}
+    assert project.sync().outcome == "healthy"
     assert (len(pods()), pods() & old) == (len(old), set())
     assert len(old) >= len(workloads)
     project.assert_settled()

@@ -19,6 +19,7 @@ _BOOKKEEPING = {
     ("metadata", "resourceVersion"),
     ("metadata", "generation"),
     ("metadata", "annotations", LAST_APPLIED),
+    ("metadata", "annotations", "deprecated.daemonset.template.generation"),
 }
 # Shown key by key even when the whole map comes or goes.
 _KEYED = {"labels", "annotations", "data", "binaryData"}
