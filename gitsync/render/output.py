@@ -9,6 +9,7 @@ from gitsync.model.fields import FieldPath, format_path, item_steps
 from gitsync.model.objects import Manifest, ObjectId, Origin
 from gitsync.model.yamltext import load_documents
 from gitsync.render.documents import Tracer, collect
+from gitsync.render.hook_names import steady_hook_names
 from gitsync.render.job import Job
 from gitsync.render.result import Part
 from gitsync.render.sops import ciphertext_problems
@@ -33,6 +34,7 @@ def from_file(manifest: Manifest, file: str) -> Manifest:
 
 def mark_unstable(part: Part, again: Part) -> None:
     """Notes on each object the fields in which a second render of the same files differs."""
+    steady_hook_names(part, again)
     twins = dict(zip(again.ids, again.manifests, strict=True))
     for index, (identity, manifest) in enumerate(zip(part.ids, part.manifests, strict=True)):
         if not identity.name:

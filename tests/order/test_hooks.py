@@ -263,6 +263,26 @@ def test_a_fix_replaces_a_hook_that_cannot_start_but_lets_one_at_work_finish(pro
     assert written(project, mark) == ["-migrate", "migrate", "settings"]
 
 
+def test_a_hook_that_a_chart_names_at_random_runs_once_for_a_change(project):
+    names = ("seed-{{ randAlphaNum 8 | lower }}", 'migrate-{{ now | date "2006-01-02-150405" }}')
+    hook = helm_hook("pre-install,pre-upgrade")
+    jobs = "---\n".join(
+        dump_yaml(job("placeholder", annotations=hook)).replace("placeholder", name) for name in names
+    )
+    chart = {"apiVersion": "v2", "name": "app", "version": "1.0.0"}
+    project.repo.commit({"app/Chart.yaml": chart, "app/templates/jobs.yaml": jobs})
+    mark = project.cluster.mark()
+    assert project.sync().outcome == "healthy"
+    migrate, seed = written(project, mark)
+    assert (migrate[:-6], seed[:-6]) == ("migrate-", "seed-")
+    project.assert_settled()
+
+    mark = project.cluster.mark()
+    project.repo.commit({"app/templates/settings.yaml": settings(1)})
+    assert project.sync().outcome == "healthy"
+    assert written(project, mark) == [f"-{migrate}", migrate, f"-{seed}", seed, "settings"]
+
+
 def test_a_chart_from_a_repository_upgrades_through_its_hook(project, tmp_path):
     version = "{{ .Chart.Version }}"
     source = Project(tmp_path / "charts")
