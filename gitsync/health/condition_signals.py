@@ -36,11 +36,8 @@ def _read(condition: Condition, ready: bool, runs_once: bool) -> Signal | None:
     said = words(name)
     if not said or not _ADVICE.isdisjoint(said) or said[-2:] in _OFFERS:
         return None
-    if (
-        condition.status == "Unknown"
-        and condition.reason.lower() in _NOTHING_TO_SAY
-        and name not in _SUMMARIES
-    ):
+    vital = name in _SUMMARIES or said[-1] in ("ready", "healthy")
+    if condition.status == "Unknown" and condition.reason.lower() in _NOTHING_TO_SAY and not vital:
         return None
     tone = tone_of(name)
     if tone is Tone.BAD:

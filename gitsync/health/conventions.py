@@ -87,8 +87,7 @@ def _conditions_in_force(status: Json) -> dict[str, Condition]:
     state = text(status, "state") or text(status, "phase")
     if not (state and listed and listed[-1].lower() == state.lower()):
         return found
-    has_a_past = len(found) < len(listed) or any(name.lower() in vocabulary.BEGINNINGS for name in found)
-    is_log = has_a_past and all(each.true for each in found.values())
+    is_log = len(found) < len(listed) and all(each.true for each in found.values())
     return {listed[-1]: found[listed[-1]]} if is_log else found
 
 

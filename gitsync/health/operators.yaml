@@ -146,7 +146,9 @@ rules:
     health: Degraded
     say: Some or all of its replicas are lost; see status.robustness
   - kinds: [longhorn.io/Volume]
-    when: status.state == 'detached' && status.conditions.exists(c, c.type == 'Scheduled' && c.status == 'True')
+    when: >-
+      status.state == 'detached' && status.conditions.exists(c, c.type == 'Scheduled' && c.status == 'True')
+      && !status.conditions.exists(c, c.type == 'Restore' && (c.status == 'True' || c.?reason.orValue('') != ''))
     health: Healthy
     say: Scheduled, and not in use
 
@@ -155,6 +157,12 @@ rules:
     when: status.phase == 'InstallReady' || status.state == 'UpgradeAvailable'
     health: Progressing
     say: Waiting for the operator to be installed
+
+  # Its conditions are a log, and keep past errors.
+  - kinds: [pxc.percona.com/PerconaXtraDBCluster, psmdb.percona.com/PerconaServerMongoDB]
+    when: status.state == 'ready'
+    health: Healthy
+    say: The cluster is ready
 
   # No condition speaks for the database, and a count of zero is left out.
   - kinds: [postgres-operator.crunchydata.com/PostgresCluster]
@@ -173,6 +181,11 @@ rules:
     when: status.modelStatus.transitionStatus == 'InProgress'
     health: Progressing
     say: The model is loading
+
+  - kinds: ["*.services.k8s.aws/*"]
+    when: status.conditions.exists(c, c.type == 'ACK.Recoverable' && c.status == 'True')
+    health: Degraded
+    say: The controller is retrying after an error; see its condition ACK.Recoverable
 
   - kinds: [source.toolkit.fluxcd.io/HelmRepository]
     when: spec.type == 'oci' && !has(status.conditions)

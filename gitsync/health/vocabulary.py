@@ -23,7 +23,7 @@ BAD = _set("""
     crash crashed crashing critical dead declined degraded denied disconnected down err error errored errors
     exceeded expired fail failed failing fails failure failures fallback fatal faulted forbidden
     inaccessible incompatible invalid irreconcilable lost misconfigured missing offline orphan orphaned
-    problem recoverable red refused rejected rolledback stalled stuck terminal timedout timeout unable
+    problem red refused rejected rolledback stalled stuck terminal timedout timeout unable
     unauthorized unavailable unhealthy unreachable unrecoverable unschedulable unsuccessful unsupported
     warning
 """)
@@ -45,8 +45,6 @@ CHANGES = _set("""
     migrating pending processing progress progressing provisioning reconciling resizing restarting restoring
     rolling scaling starting stopping syncing terminating updating upgrading waiting
 """)
-# Work that is over once an object has been ready.
-BEGINNINGS = _set("creating initializing new pending provisioning starting")
 PAUSED = _set("hibernated hibernating paused stopped suspended")
 # A part that is switched off is not a part that is broken.
 UNUSED = _set("disabled ignored skipped unmanaged unneeded unused")
