@@ -4,6 +4,7 @@ import asyncio
 import posixpath
 import re
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 from urllib.parse import quote
 
@@ -117,7 +118,7 @@ async def _obtain(job: Job, directory: str, dependency: _Dependency, above: tupl
     files = await load_chart(job, found.path, above)
     # One chart may come in several versions, under aliases. Helm tells them apart by version alone.
     version = str(dig(settings_in(files, CHART, found.path), "version"))
-    folder = f"{name}-{quote(version, safe='')}"
+    folder = f"{quote(version, safe='')}-{name}"  # The name last: .helmignore goes by endings.
     if (other := job.subcharts.setdefault((directory, folder), found.path)) != found.path:
         cause = f"{' and '.join(sorted([other, found.path]))} are both {name} {version}"
         raise refusal(dependency.where, cause, "Give one of them another name or version.")
@@ -127,11 +128,12 @@ async def _obtain(job: Job, directory: str, dependency: _Dependency, above: tupl
 
 def _note_committed(job: Job, files: ChartFiles, directory: str) -> None:
     """Helm calls a dependency by its alias or its name, and its folder may have neither."""
+    listings = cache(lambda path: _listed(settings_in(files, path, directory)))
     for path in files:
         if match := re.fullmatch(r"((?:charts/[^/]+/)*)charts/[^/]+/Chart\.yaml", path):
             parent, own = match[1], settings_in(files, path, directory)
             listing = _REQUIREMENTS if parent + _REQUIREMENTS in files else CHART
-            for each in _listed(settings_in(files, parent + listing, directory)):
+            for each in listings(parent + listing):
                 key = join(directory, parent).rstrip("/"), str(dig(each, "alias") or dig(each, "name"))
                 is_the_version = dig(each, "version") == dig(own, "version")
                 if dig(each, "name") == dig(own, "name") and (is_the_version or key not in job.subcharts):

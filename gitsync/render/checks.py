@@ -120,7 +120,7 @@ def duplicates(objects: Iterable[tuple[ObjectId, Manifest]], namespace: str | No
     seen: dict[tuple[str | None, ...], Manifest] = {}
     problems = []
     for identity, manifest in objects:
-        if _is_never_applied(manifest):
+        if is_never_applied(manifest):
             continue  # Charts give a pre-delete hook the name of its pre-install twin.
         group, kind, own_namespace, name = identity
         key = group, kind, own_namespace or namespace, name
@@ -134,7 +134,7 @@ def duplicates(objects: Iterable[tuple[ObjectId, Manifest]], namespace: str | No
     return problems
 
 
-def _is_never_applied(manifest: Manifest) -> bool:
+def is_never_applied(manifest: Manifest) -> bool:
     notes = dig(manifest.body, "metadata", "annotations")
     readable = isinstance(notes, dict) and all(isinstance(each, str) for each in notes.values())
     hook = hook_of(manifest.body) if readable else None

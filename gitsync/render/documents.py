@@ -34,6 +34,7 @@ _TEMPLATES: dict[str, tuple[FieldPath, ...]] = {
     "jobTemplate": (("spec", "jobTemplate"), ("spec", "jobTemplate", "spec", "template")),
     "volumeClaimTemplates": (("spec", "volumeClaimTemplates", EVERY),),
 }
+_IS_TEST = "it is a Helm test"
 _TEST_HOOKS = {"test", "test-success", "test-failure"}
 
 
@@ -122,6 +123,8 @@ def collect(
                 problems += wrong
             elif reason := _reason_to_drop(manifest.body):
                 notices.append(f"{manifest.origin}: skipped this {manifest.body['kind']}, as {reason}")
+                if reason == _IS_TEST:
+                    part.tests += (ObjectId.of(manifest.body),)
             else:
                 if (body := without_server_fields(manifest.body)) is not manifest.body:
                     manifest = replace(manifest, body=body)
@@ -148,7 +151,7 @@ def _reason_to_drop(body: Json) -> str:
         HELM_HOOK in notes
         and {hook.strip().lower() for hook in str(notes[HELM_HOOK]).split(",")} <= _TEST_HOOKS
     ):
-        return "it is a Helm test"
+        return _IS_TEST
     return "it is marked local-config" if notes.get("config.kubernetes.io/local-config") == "true" else ""
 
 

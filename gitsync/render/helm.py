@@ -72,7 +72,7 @@ async def _template(job: Job, files: ChartFiles, shown: str, base: str, check_de
         part = await run(space, {})
         if facts.reads_clock:
             await next_second()
-        mark_unstable(part, await run(space, ANOTHER_TIME_ZONE))
+        mark_unstable(part, await run(space, ANOTHER_TIME_ZONE), job.app.name)
     if job.decrypted:  # A template can put a value anywhere, in any form.
         part.manifests = [replace(manifest, sensitive=True) for manifest in part.manifests]
         await asyncio.to_thread(conceal_derived, job, part.manifests)

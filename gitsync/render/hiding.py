@@ -6,7 +6,7 @@ not made from a secret is made of words that anyone can read in the repository.
 
 import asyncio
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 
 from gitsync.model.objects import Manifest, dig
 from gitsync.model.redact import MASK, MIN_LENGTH, conceal
@@ -23,6 +23,7 @@ _WORD = re.compile(r"[^\W_]+")
 _WORD_OR_NUMBER = re.compile(r"\d{1,3}(?:,\d{3})+\b|[^\W_]+")
 # What a program's own prose is made of: line, ConfigMap, YAML, 12, int64, v1beta1.
 _ORDINARY = re.compile(r"[a-z]*+(?:[A-Z][a-z]++)*+|[A-Z]{1,5}|\d{1,4}|[a-z]+(?:32|64)|v\d[a-z]*\d?")
+_QUOTING = re.compile(r"""['"\\\s]""")
 _FROM_PROGRAMS = "Helm Opaque true false null default"
 
 
@@ -42,10 +43,14 @@ def public_words(job: Job) -> set[str]:
     return {word for text in texts for word in words(text)}
 
 
-def finder(secrets: Iterable[str]) -> Callable[[str], bool]:
+def finder(secrets: Collection[str]) -> Callable[[str], bool]:
     """Tells whether a text holds one of them, however it is quoted or indented."""
     wanted = [each for each in map(_letters, secrets) if len(each) >= MIN_LENGTH]
-    return lambda text: any(map(_letters(text).__contains__, wanted))
+    few_letters = (each for each in secrets if len(_letters(each)) < MIN_LENGTH)
+    symbols = [each for each in map(_unquoted, few_letters) if len(each) >= MIN_LENGTH]
+    return lambda text: (
+        any(map(_letters(text).__contains__, wanted)) or any(each in _unquoted(text) for each in symbols)
+    )
 
 
 def conceal_derived(job: Job, manifests: list[Manifest]) -> None:
@@ -86,6 +91,10 @@ def _without_pieces(message: str, secrets: Collection[str], public: Collection[s
         return MASK if related or word in pieces or not _ORDINARY.fullmatch(match[0]) else match[0]
 
     return _WORD_OR_NUMBER.sub(shown, message)
+
+
+def _unquoted(text: str) -> str:
+    return _QUOTING.sub("", text)
 
 
 def _letters(text: str) -> str:

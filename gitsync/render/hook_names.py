@@ -1,47 +1,64 @@
-"""Charts name a hook's Job at random, so that Helm finds no old one in its way.
+"""Charts end a hook Job's name at random, so that Helm finds no old one in its way.
 
 gitsync replaces the old one itself, and would take each new name for a change that makes hooks due.
 """
 
 import hashlib
-from collections import defaultdict
+import re
 from dataclasses import replace
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
-from gitsync.model.fields import with_field
+import orjson
+
 from gitsync.model.hooks import HELM_HOOK
-from gitsync.model.objects import dig
+from gitsync.model.objects import ObjectId, dig
 from gitsync.render.result import Part
 
 _RUN_ONCE = (("batch", "Job"), ("", "Pod"))
+_DATE = re.compile(r"(?<=-)20\d\d[\d-]*$")
+_MAX_STEM = 57
 
 
-def steady_hook_names(part: Part, again: Part) -> None:
-    """Gives such a hook the same name in both renders, and in every later one."""
-    twins = _renamed(again, part)
-    for place, indexes in _renamed(part, again).items():
-        for number, (index, twin) in enumerate(zip(indexes, twins[place], strict=False)):
-            suffix = hashlib.blake2b(f"{place} {number}".encode(), digest_size=3).hexdigest()
-            name = f"{_stem(part.ids[index].name, again.ids[twin].name)}-{suffix}"
-            for each, at in ((part, index), (again, twin)):
-                body = with_field(each.manifests[at].body, ("metadata", "name"), name)
-                each.manifests[at] = replace(each.manifests[at], body=body)
-                each.ids[at] = each.ids[at]._replace(name=name)
+def steady_hook_names(part: Part, again: Part, app: str) -> None:
+    """Gives such hooks the same names in both renders and in every later one, if that keeps their order."""
+    ones, others = _renamed(part, again), _renamed(again, part)
+    if not ones or len(ones) != len(others):
+        return
+    stems = list(map(_stem, ones, others))
+    # Hooks run in the order of their names, so the stems alone must decide it.
+    if not all(stems) or any(later.startswith(first) for first, later in pairwise(sorted(stems))):
+        return
+    suffix = hashlib.blake2b(app.encode(), digest_size=3).hexdigest()
+    for each, names in ((part, ones), (again, others)):
+        _rename(each, {name: stem + suffix for name, stem in zip(names, stems, strict=True)})
 
 
-def _renamed(part: Part, other: Part) -> defaultdict[str, list[int]]:
-    """The positions of the hooks that `other` lacks, by kind and template."""
-    known, found = set(other.ids), defaultdict(list)
-    for index, (identity, manifest) in enumerate(zip(part.ids, part.manifests, strict=True)):
-        is_hook = dig(manifest.body, "metadata", "annotations", HELM_HOOK)
-        if is_hook and identity.name and identity.type in _RUN_ONCE and identity not in known:
-            # Without the folder, which names the version of a published chart.
-            found[f"{identity.kind} {manifest.origin.file.rpartition('/')[2]}"].append(index)
-    return found
+def _renamed(part: Part, other: Part) -> list[str]:
+    known = set(other.ids)
+    return [
+        identity.name
+        for identity, manifest in zip(part.ids, part.manifests, strict=True)
+        if identity.type in _RUN_ONCE
+        and identity not in known
+        and dig(manifest.body, "metadata", "annotations", HELM_HOOK)
+    ]
 
 
 def _stem(one: str, other: str) -> str:
-    """The leading words that are the same, up to any number: a date is the same only today."""
-    pairs = zip(one.split("-"), other.split("-"), strict=False)
-    same = takewhile(lambda pair: pair[0] == pair[1] and not pair[0].isdigit(), pairs)
-    return "-".join(word for word, _ in same)[:56].rstrip("-.") or "hook"
+    """The words before a random end, if it has one. Not a date, which is the same only today."""
+    words, twins = one.split("-"), other.split("-")
+    same = [word for word, _ in takewhile(lambda pair: pair[0] == pair[1], zip(words, twins, strict=False))]
+    rest = set(words[len(same) :]) & set(twins[len(same) :])
+    if not all(map(str.isdigit, rest)):
+        return ""
+    return _DATE.sub("", "".join(f"{word}-" for word in same))[:_MAX_STEM]
+
+
+def _rename(part: Part, names: dict[str, str]) -> None:
+    """Everywhere, as other objects may refer to them."""
+    old = re.compile(rf"(?<![a-z0-9])(?:{'|'.join(map(re.escape, names))})(?![a-z0-9])")
+    for index, manifest in enumerate(part.manifests):
+        text, found = old.subn(lambda match: names[match[0]], orjson.dumps(manifest.body).decode())
+        if found:
+            part.manifests[index] = replace(manifest, body=orjson.loads(text))
+            part.ids[index] = ObjectId.of(part.manifests[index].body)

@@ -8,6 +8,7 @@ from gitsync.model.errors import ManifestError
 from gitsync.model.fields import FieldPath, format_path, item_steps
 from gitsync.model.objects import Manifest, ObjectId, Origin
 from gitsync.model.yamltext import load_documents
+from gitsync.render.checks import is_never_applied
 from gitsync.render.documents import Tracer, collect
 from gitsync.render.hook_names import steady_hook_names
 from gitsync.render.job import Job
@@ -32,20 +33,24 @@ def from_file(manifest: Manifest, file: str) -> Manifest:
     return replace(manifest, origin=Origin(file), line_of=None)
 
 
-def mark_unstable(part: Part, again: Part) -> None:
+def mark_unstable(part: Part, again: Part, app: str) -> None:
     """Notes on each object the fields in which a second render of the same files differs."""
-    steady_hook_names(part, again)
-    twins = dict(zip(again.ids, again.manifests, strict=True))
+    steady_hook_names(part, again, app)
+    # A hook that is never applied may share its name with one that is.
+    twins = {
+        (identity, is_never_applied(each)): each
+        for identity, each in zip(again.ids, again.manifests, strict=True)
+    }
     for index, (identity, manifest) in enumerate(zip(part.ids, part.manifests, strict=True)):
         if not identity.name:
             continue
-        if identity not in twins:
+        if (twin := twins.get((identity, is_never_applied(manifest)))) is None:
             part.notices += (
                 f"{manifest.origin}: this {identity.kind} gets a new name on every render, "
                 "so each render replaces it. Give it a fixed name.",
             )
-        elif paths := tuple(_differences(manifest.body, twins[identity].body, ())):
-            part.manifests[index] = replace(manifest, unstable=paths, redrawn=twins[identity].body)
+        elif paths := tuple(_differences(manifest.body, twin.body, ())):
+            part.manifests[index] = replace(manifest, unstable=paths, redrawn=twin.body)
 
 
 def unstable_notice(manifest: Manifest) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from gitsync.model.objects import Json, Manifest, ObjectId, Origin, annotations,
 from gitsync.model.redact import is_concealed, protect, protect_object
 from gitsync.model.yamltext import dump_yaml, load_documents
 from gitsync.render.checkout import refusal
-from gitsync.render.checks import duplicates, identity_problems, value_problems
+from gitsync.render.checks import duplicates, identity_problems, is_never_applied, value_problems
 from gitsync.render.documents import without_annotation
 from gitsync.render.hiding import safe_complaint
 from gitsync.render.job import Job
@@ -45,6 +46,7 @@ async def apply_patches(job: Job, parts: list[Part]) -> list[Part]:
         raise refusal(_WHERE, f"kustomize failed: {said}", fix)
     part = await asyncio.to_thread(_merge, manifests, chosen, done.stdout)
     part.notices += tuple(notice for earlier in parts for notice in earlier.notices)
+    part.tests = tuple(test for earlier in parts for test in earlier.tests)
     return [part]
 
 
@@ -57,10 +59,13 @@ def _prepare(patches: tuple[Patch, ...], manifests: list[Manifest]) -> tuple[dic
         entries.append({"patch": text} | ({"target": patch.target} if patch.target else {}))
         kinds += [patch.target.get("kind")] if patch.target else [dig(value, "kind") for value in values]
     names_only = all(isinstance(kind, str) and re.fullmatch(r"\w+", kind) for kind in kinds)
+    # Kustomize takes no two objects of one name.
+    uses = Counter(ObjectId.of(manifest.body)._replace(namespace="") for manifest in manifests)
     chosen = {
         number: _numbered(manifest.body, number)
         for number, manifest in enumerate(manifests)
         if (not names_only or manifest.body["kind"] in kinds)
+        and not (is_never_applied(manifest) and uses[ObjectId.of(manifest.body)._replace(namespace="")] > 1)
         and isinstance(manifest.body["metadata"].get("annotations", {}), dict)  # else a fault, to be reported
     }
     files = {

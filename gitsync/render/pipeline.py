@@ -62,7 +62,10 @@ class Pipeline:
         notices[:0] = (unstable_notice(manifest) for manifest in manifests if manifest.unstable)
         if len(notices) > MAX_NOTICES:
             notices[MAX_NOTICES:] = [f"... and {len(notices) - MAX_NOTICES} more notices"]
-        return Render(tuple(manifests), tuple(map(redact, notices)), job.checkout.inputs, job.capabilities)
+        tests = tuple(test for part in parts for test in part.tests)
+        return Render(
+            tuple(manifests), tuple(map(redact, notices)), job.checkout.inputs, job.capabilities, tests
+        )
 
     async def _gather(self) -> list[Part]:
         job = self.job

@@ -23,6 +23,7 @@ class Render:
     inputs: Inputs
     # Set only where the render used them.
     capabilities: Capabilities | None
+    tests: tuple[ObjectId, ...] = ()  # Helm's test hooks, which are left out
 
 
 @dataclass(slots=True, weakref_slot=True)
@@ -34,3 +35,4 @@ class Part:
     notices: tuple[str, ...] = ()
     problems: tuple[Problem, ...] = ()  # what gave no object at all
     faults: tuple[Problem, ...] = ()  # what is wrong with the objects; a patch may cure it
+    tests: tuple[ObjectId, ...] = ()

@@ -153,12 +153,13 @@ def test_a_charts_random_password_survives_polls_commits_and_restarts(project):
 
 SHARED = """\
 {{- $password := randAlphaNum 16 }}
+{{- $at := now | date "Mon 2006-01-02 15:04:05" }}
 apiVersion: v1
 kind: Secret
 metadata: {name: login}
 stringData:
   password: p{{ $password }}
-  at: {{ now | date "Mon 2006-01-02 15:04:05" | quote }}
+  at: {{ quote $at }}
   certificate: {{ (genCA "ca" 1).Cert | quote }}
   config.ini: |
     host={{ .Values.host }}
@@ -180,7 +181,7 @@ spec:
   template:
     spec:
       restartPolicy: Never
-      containers: [{name: main, image: migrate, args: [p{{ $password }}]}]
+      containers: [{name: main, image: migrate, args: [p{{ $password }}, "{{ $at }}"]}]
 {{- end }}
 """
 
@@ -206,7 +207,9 @@ def test_a_new_use_of_a_random_password_gets_the_live_one(project):
     assert project.sync().outcome == "healthy"
     assert texts(project, "login")["url"] == f"postgres://u:{password}@db"
     assert texts(project, "client") == {"password": password}
-    assert container_of(project.get("Job", "migrate"))["args"] == [password]
+    given, at = container_of(project.get("Job", "migrate"))["args"]
+    assert given == password
+    assert at != texts(project, "login")["at"]
     [warning] = (each for each in notices(project) if "drawn anew" in each)
     assert f"anew for data.hash of Secret {project.namespace}/login, while" in warning
 

@@ -16,6 +16,7 @@ def pem(*lines):
         ("aaaaaaaa new aaaaaaaa", "bbbbbbbb new bbbbbbbb", "cccccccc old cccccccc", False),
         ("a=1\nb=aaaaaaaa", "a=1\nb=bbbbbbbb", "a=1\nb=cccccccc\ngone=1", False),
         ("2026-12-26T19:20:49Z", "2026-12-26T19:20:50Z", "2025-01-01T01:01:01Z", True),
+        (*(f"u:$2a$10${'a' * 20}.{each * 32}" for each in "bc"), f"u:$2a$10${'d' * 53}", True),
         (pem("aaaa", "same"), pem("bbbb", "same"), pem("cccc", "other", "more=="), True),
     ],
 )

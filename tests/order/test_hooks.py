@@ -73,7 +73,9 @@ def test_hooks_that_a_sync_does_not_run_are_never_applied(project):
     assert "there is no hook pre-instal. Did you mean pre-install?" in notices(project)
 
 
-@pytest.mark.parametrize("mark", [argo_hook("Skip"), argo_hook("Pre-Sync"), helm_hook("pre-delete")])
+@pytest.mark.parametrize(
+    "mark", [argo_hook("Skip"), argo_hook("Pre-Sync"), helm_hook("pre-delete"), helm_hook("test")]
+)
 def test_an_object_that_becomes_a_skipped_hook_is_let_go_and_not_pruned(project, mark):
     others = [config_map(f"other-{index}") for index in range(5)]
     project.synced(config_map("web"), *others)

@@ -1,4 +1,5 @@
 from gitsync.model.objects import dig
+from gitsync.sync.plan.reload import Reloads
 from tests.order.helpers import (
     ANYTHING,
     argo_hook,
@@ -190,6 +191,21 @@ def test_a_target_that_is_gone_restarts_nothing_and_hides_no_other(project):
     assert rollouts(project)["web"] == before + 1
     set_outside_secret(project, "a")
     project.assert_settled()
+
+
+def test_a_stamp_with_one_digest_for_all_targets_restarts_nothing(project, monkeypatch):
+    async def jointly(self, desired, known, exists):
+        return self._sealed([(*key, (await self._look(key)).content) for key in desired.restart_on])
+
+    web = deployment("web", annotations={"gitsync.dev/restart-on": "ConfigMap/a, ConfigMap/b"})
+    for name in "ab":
+        project.cluster.apply(config_map(name, namespace=project.namespace))
+    with monkeypatch.context() as older:
+        older.setattr(Reloads, "_targets", jointly)
+        project.synced(web)
+    project.assert_settled()
+    project.cluster.apply(config_map("b", {"key": "new"}, namespace=project.namespace))
+    assert (project.sync().outcome, rollouts(project)) == ("healthy", {"web": 2})
 
 
 def test_pods_are_not_restarted_into_a_key_that_is_gone(project):

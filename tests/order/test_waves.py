@@ -45,6 +45,11 @@ def test_a_failed_job_holds_back_later_waves_and_stays_failed(project):
     assert written(project, mark) == ["migrate", *["-migrate", "migrate"] * 2, "later"]
 
 
+def test_a_misspelt_kind_in_a_dependency_gets_a_suggestion(project):
+    project.commit(config_map("a", annotations=depends_on(f"/namespaces/{project.namespace}/deployments/db")))
+    assert "mean apps/.../Deployment/db?" in project.sync(timeout=3).message
+
+
 def test_an_object_waits_for_its_dependencies_inside_and_outside_the_app(project):
     group, namespace = install_widgets(project), project.namespace
     project.commit(

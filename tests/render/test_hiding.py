@@ -13,6 +13,7 @@ VALUES = {
     "words": "'colour'red'",
     "lines": "cnry1\ncnry2\n",
     "pin": 48213,
+    "symbols": "!#'%()*+'~^=?@",
 }
 
 
@@ -33,6 +34,7 @@ def test_render_hides_each_field_that_a_chart_makes_from_a_decrypted_value(proje
     forms = [
         *("toJson .amp", "toYaml .quoted", "toYaml .words", "toYaml .lines | nindent 4", ".pin"),
         *('printf "user:%s" .amp | b64enc', "upper .star", "trunc 5 .amp", "b32enc .amp", "sha1sum .amp"),
+        """replace "'" "''" .symbols""",
     ]
     lines = [f"f{n}: {{{{ {form} | quote }}}}" for n, form in enumerate(forms)]
     data = "\n  ".join(["{{- with .Values }}", *lines, "open: {{ .colour }}-{{ $.Release.Name }}{{ end }}"])

@@ -9,11 +9,14 @@ MIN_RANDOM = 8
 
 _WORD = re.compile(r"([\w+/-]+)")
 _PEM = re.compile(r"-----BEGIN [A-Z ]+-----[\w+/=\s]*?-----END [A-Z ]+-----")
+_BCRYPT = re.compile(r"\$2[aby]\$\d\d\$[./A-Za-z0-9]{53}")
 
 
 def could_render_as(one: str, other: str, live: str) -> bool:
     """Whether the template that gave `one` and `other` may also have given `live`."""
-    ones, others, lives = (_PEM.sub("PEM", text).splitlines() for text in (one, other, live))
+    ones, others, lives = (
+        _PEM.sub("PEM", _BCRYPT.sub("$", text)).splitlines() for text in (one, other, live)
+    )
     if len(ones) != len(others):
         return True
     outlines = list(map(_fixed_parts, ones, others))

@@ -1,10 +1,12 @@
 """Keeps a chart's new random fields in step with those whose live value is kept, or says that it cannot."""
 
 import base64
+import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from gitsync.cluster.errors import ApiError
 from gitsync.model.fields import ABSENT, FieldPath, format_path, get_field, with_field
@@ -31,18 +33,25 @@ class _Field:
     live: str | None
 
 
+class _Draw(NamedTuple):
+    drawn: str
+    redrawn: str
+    live: str
+
+
 async def with_live_draws(round: Round, objects: Mapping[ObjectId, Desired]) -> Mapping[ObjectId, Desired]:
     """The objects, with the live value wherever a new field repeats a kept one."""
     fields: list[_Field] = []
     for desired in objects.values():
         if desired.unstable:
             fields += _fields(desired, await _live_body(round, desired))
-    kept = sorted((each for each in fields if each.live is not None), key=lambda each: -len(each.drawn))
+    kept = [each for each in fields if each.live is not None]
     _note_dropped_changes(round, kept)
     if len(kept) in (0, len(fields)):
         return objects
     result, anew = dict(objects), []
-    for field in (_filled(each, kept) for each in fields if each.live is None):
+    sources = _by_start(kept)
+    for field in (_filled(each, sources) for each in fields if each.live is None):
         desired = result[field.desired.id]
         value = _base64(field.drawn) if _is_encoded(desired, field.path) else field.drawn
         result[desired.id] = replace(desired, body=with_field(desired.body, field.path, value))
@@ -78,14 +87,27 @@ def _fields(desired: Desired, live: Json) -> Iterator[_Field]:
             yield _Field(desired, path, drawn, redrawn, found)
 
 
-def _filled(field: _Field, kept: list[_Field]) -> _Field:
+def _by_start(kept: list[_Field]) -> Mapping[str, list[_Draw]]:
+    """What a new field may repeat, by its first characters. Not a time: a hook is to get that of its run."""
+    sources = defaultdict(list)
+    now = time.strftime("%Y"), str(int(time.time()))[:4]
+    for each in kept:
+        # The second render is in another time zone, where the year may have turned.
+        is_time = any(start in each.drawn and start[:2] in each.redrawn for start in now)
+        if len(each.drawn) >= MIN_RANDOM and not is_time:
+            plain = _Draw(each.drawn, each.redrawn, each.live or "")
+            for draw in (plain, _Draw(*map(_base64, plain))):
+                sources[draw.drawn[:MIN_RANDOM]].append(draw)
+    return sources
+
+
+def _filled(field: _Field, sources: Mapping[str, list[_Draw]]) -> _Field:
     """A long random text that is in both renders of both fields is there by no chance."""
     drawn, redrawn = field.drawn, field.redrawn
-    for each in kept:
-        plain = each.drawn, each.redrawn, each.live or ""
-        for one, other, live in (plain, map(_base64, plain)):
-            if len(each.drawn) >= MIN_RANDOM and one in drawn and other in redrawn:
-                drawn, redrawn = drawn.replace(one, live), redrawn.replace(other, live)
+    found = {draw for at in range(len(drawn)) for draw in sources.get(drawn[at : at + MIN_RANDOM], ())}
+    for one, other, live in sorted(found, key=lambda draw: (-len(draw.drawn), draw)):
+        if one in drawn and other in redrawn:
+            drawn, redrawn = drawn.replace(one, live), redrawn.replace(other, live)
     return replace(field, drawn=drawn, redrawn=redrawn)
 
 

@@ -72,6 +72,8 @@ class Reloads:
         known_configuration, _, known_targets = known.partition("/")
 
         round.restarts_due.pop(desired.id, None)
+        if await self._is_joint_digest(desired, known_targets):
+            known_targets = ""
         targets = await self._targets(desired, known_targets, exists=live is not None)
         configuration = await self._configuration(desired, known_configuration)
         current = f"{configuration}/{targets}"
@@ -79,6 +81,14 @@ class Reloads:
         if changed or (live is None and not (entry and entry.uid)):
             stamp = current
         return desired.with_context(current, body=with_field(desired.body, STAMP, stamp), reload=current)
+
+    async def _is_joint_digest(self, desired: Desired, known: str) -> bool:
+        """Older records hold one digest for all the targets. While that is current, nothing has changed."""
+        keys = [key for key in dict.fromkeys(desired.restart_on) if key != desired.id]
+        if len(keys) < 2 or "," in known:
+            return False
+        found = [(key, await self._look(key)) for key in keys]
+        return known == self._sealed([(*key, each and each.content) for key, each in found])
 
     async def _targets(self, desired: Desired, known: str, exists: bool) -> str:
         # Kustomize's commonAnnotations make the target name itself.

@@ -69,7 +69,11 @@ class Preparation:
         # Without the key a Secret has no digest, so any commit that is rendered may have changed it.
         whole = digest(sorted([*key, each.digest or revision] for key, each in self._objects.items()))
         notices = (*render.notices, *self._notices, *health_checks.near_misses(self._app, self._objects))
-        return DesiredApp(self._objects, whole, notices, self._unavailable, frozenset(self._skipped))
+        skipped = frozenset(
+            key._replace(namespace=key.namespace or self._namespace)
+            for key in (*self._skipped, *render.tests)
+        )
+        return DesiredApp(self._objects, whole, notices, self._unavailable, skipped)
 
     def _learn_kinds(self, body: Json) -> None:
         if body["kind"] != kinds.CRD[1] or not isinstance(versions := dig(body, "spec", "versions"), list):
@@ -88,7 +92,7 @@ class Preparation:
                 self._notice(manifest, f"there is no hook {name}. Did you mean {meant}?")
         if hook and not hook.ever_runs:
             key = ObjectId.of(manifest.body)
-            self._skipped.add(key._replace(namespace=key.namespace or self._namespace))
+            self._skipped.add(key)
             self._notices.append(
                 f"{manifest.origin}: {key} is skipped: a sync runs no {', '.join(hook.names)} hook"
             )

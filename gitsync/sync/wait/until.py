@@ -74,7 +74,10 @@ async def _of_outsider(round: Round, key: ObjectId) -> Verdict:
     await discovery.refresh(max_age=MAX_SILENCE_SECONDS)
     if (resource := discovery.find(key.group, key.kind)) is None:
         group = f"the group {key.group}" if key.group else "the core group"
-        return Verdict(Health.PROGRESSING, f"This cluster has no kind {key.kind} in {group} yet")
+        spelt = key.kind.lower().removesuffix("s")
+        near = [each for each in discovery.preferred() if each.kind.lower().removesuffix("s") == spelt]
+        hint = f". Did {DEPENDS_ON} mean {near[0].group}/.../{near[0].kind}/{key.name}?" if near else ""
+        return Verdict(Health.PROGRESSING, f"This cluster has no kind {key.kind} in {group} yet{hint}")
     if resource.namespaced != bool(key.namespace):
         place = "namespaces/NAMESPACE/" if resource.namespaced else ""
         fix = f"In {DEPENDS_ON}, write it as {key.group}/{place}{key.kind}/{key.name}"
