@@ -10,7 +10,7 @@ from gitsync.health.operators import by_operator
 from gitsync.health.reading import MAX_MESSAGE, healthy, quote, suspended, type_of
 from gitsync.health.rules import Rule, judge, rule_from_annotations
 from gitsync.health.schema import KindHints
-from gitsync.model.objects import Json, dig
+from gitsync.model.objects import RUN_ONCE, Json, dig
 from gitsync.model.status import Health, Verdict
 
 
@@ -50,7 +50,7 @@ def _by_statement(body: Json, rules: Sequence[Rule], hints: KindHints | None) ->
 def _ended_badly(body: Json) -> Verdict | None:
     """A Job or Pod that has failed will never meet its rule."""
     kind = type_of(body)
-    verdict = builtin.CHECKS[kind](body) if kind in (("batch", "Job"), ("", "Pod")) else None
+    verdict = builtin.CHECKS[kind](body) if kind in RUN_ONCE else None
     return verdict if verdict and verdict.final else None
 
 

@@ -8,6 +8,7 @@ from gitsync.model.objects import Json, annotations
 
 HELM_HOOK = "helm.sh/hook"
 ARGO_HOOK = "argocd.argoproj.io/hook"
+HELM_TESTS = frozenset({"test", "test-success", "test-failure"})
 
 
 class Phase(IntEnum):
@@ -45,7 +46,7 @@ _UPGRADE = _ARGO_PHASES | {"pre-upgrade": Phase.BEFORE, "post-upgrade": Phase.AF
 # Known to Helm or Argo CD, for events that a sync is not.
 _OTHERS = (
     *("pre-delete", "post-delete", "pre-rollback", "post-rollback", "crd-install"),
-    *("test", "test-success", "test-failure", "skip", "predelete", "postdelete"),
+    *("skip", "predelete", "postdelete", *HELM_TESTS),
 )
 
 

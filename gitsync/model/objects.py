@@ -8,6 +8,9 @@ from gitsync.model.fields import FieldPath
 
 Json = dict[str, Any]
 
+# The built-in kinds, by group and kind, that run to an end.
+RUN_ONCE = frozenset({("batch", "Job"), ("", "Pod")})
+
 
 class ObjectId(NamedTuple):
     """Has no API version: an object that changes version is the same object."""

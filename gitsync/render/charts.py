@@ -18,7 +18,7 @@ from gitsync.render.plain import CHART
 from gitsync.render.sops import decrypt, may_hold_ciphertext
 from gitsync.source.listing import join
 
-_REQUIREMENTS = "requirements.yaml"
+REQUIREMENTS = "requirements.yaml"
 # Other files may be encrypted for other environments, with keys that this app does not have.
 _ALWAYS_READ = re.compile(r"(?:charts/[^/]+/)*(?:values\.yaml$|templates/)")
 
@@ -55,8 +55,8 @@ def settings_in(files: ChartFiles, name: str, directory: str) -> Any:
 
 
 def _missing_dependencies(files: ChartFiles, directory: str) -> list[_Dependency]:
-    old_style = _REQUIREMENTS in files
-    name, lock = (_REQUIREMENTS, "requirements.lock") if old_style else (CHART, "Chart.lock")
+    old_style = REQUIREMENTS in files
+    name, lock = (REQUIREMENTS, "requirements.lock") if old_style else (CHART, "Chart.lock")
     file = join(directory, name)
     documents = load_documents(files[name], file)
     declared = _entries(documents[0].value if documents else None)
@@ -132,7 +132,7 @@ def _note_committed(job: Job, files: ChartFiles, directory: str) -> None:
     for path in files:
         if match := re.fullmatch(r"((?:charts/[^/]+/)*)charts/[^/]+/Chart\.yaml", path):
             parent, own = match[1], settings_in(files, path, directory)
-            listing = _REQUIREMENTS if parent + _REQUIREMENTS in files else CHART
+            listing = REQUIREMENTS if parent + REQUIREMENTS in files else CHART
             for each in listings(parent + listing):
                 key = join(directory, parent).rstrip("/"), str(dig(each, "alias") or dig(each, "name"))
                 is_the_version = dig(each, "version") == dig(own, "version")

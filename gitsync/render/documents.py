@@ -7,7 +7,7 @@ from typing import Any
 from gitsync.model import marks
 from gitsync.model.errors import Problem
 from gitsync.model.fields import ABSENT, EVERY, FieldPath, expand, get_field, with_field
-from gitsync.model.hooks import HELM_HOOK
+from gitsync.model.hooks import HELM_HOOK, HELM_TESTS
 from gitsync.model.objects import Json, Manifest, ObjectId, Origin, annotations, dig
 from gitsync.model.redact import LAST_APPLIED, protect_object
 from gitsync.model.yamltext import Document, repeated
@@ -35,7 +35,6 @@ _TEMPLATES: dict[str, tuple[FieldPath, ...]] = {
     "volumeClaimTemplates": (("spec", "volumeClaimTemplates", EVERY),),
 }
 _IS_TEST = "it is a Helm test"
-_TEST_HOOKS = {"test", "test-success", "test-failure"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,7 +148,7 @@ def _reason_to_drop(body: Json) -> str:
         return ""
     if (
         HELM_HOOK in notes
-        and {hook.strip().lower() for hook in str(notes[HELM_HOOK]).split(",")} <= _TEST_HOOKS
+        and {hook.strip().lower() for hook in str(notes[HELM_HOOK]).split(",")} <= HELM_TESTS
     ):
         return _IS_TEST
     return "it is marked local-config" if notes.get("config.kubernetes.io/local-config") == "true" else ""

@@ -9,7 +9,7 @@ from dataclasses import replace
 from gitsync.model.objects import Manifest, dig
 from gitsync.model.yamltext import decode, dump_yaml, load_documents
 from gitsync.render.archive import SCHEMA, ChartFiles, survey, unpack_chart
-from gitsync.render.charts import load_chart, real_path, settings_in
+from gitsync.render.charts import REQUIREMENTS, load_chart, real_path, settings_in
 from gitsync.render.checkout import refusal
 from gitsync.render.download import Pinned, download
 from gitsync.render.hiding import conceal_derived, safe_complaint
@@ -117,7 +117,7 @@ async def _check_dependencies(space: Workspace, files: ChartFiles, where: str) -
     """`helm template` takes any version that it finds, so a stale lock or copy would pass unnoticed."""
     stale = {n: row[0] for n, row in enumerate(await _listing(space)) if row[-2:] == ["wrong", "version"]}
     # Of several folders with one chart's name, Helm looks at just one. So show it each alone.
-    top = {f"chart/{path}": files[path] for path in (CHART, "requirements.yaml") if path in files}
+    top = {f"chart/{path}": files[path] for path in (CHART, REQUIREMENTS) if path in files}
     for path in files:
         if stale and re.fullmatch(r"charts/[^/]+/Chart\.yaml", path):
             async with workspace(Layout(top | {f"chart/{path}": files[path]})) as alone:

@@ -11,10 +11,9 @@ from itertools import pairwise, takewhile
 import orjson
 
 from gitsync.model.hooks import HELM_HOOK
-from gitsync.model.objects import ObjectId, dig
+from gitsync.model.objects import RUN_ONCE, ObjectId, dig
 from gitsync.render.result import Part
 
-_RUN_ONCE = (("batch", "Job"), ("", "Pod"))
 _DATE = re.compile(r"(?<=-)20\d\d[\d-]*$")
 _MAX_STEM = 57
 
@@ -38,7 +37,7 @@ def _renamed(part: Part, other: Part) -> list[str]:
     return [
         identity.name
         for identity, manifest in zip(part.ids, part.manifests, strict=True)
-        if identity.type in _RUN_ONCE
+        if identity.type in RUN_ONCE
         and identity not in known
         and dig(manifest.body, "metadata", "annotations", HELM_HOOK)
     ]

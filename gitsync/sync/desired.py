@@ -1,6 +1,6 @@
 """What Git wants, ready to apply."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -61,11 +61,11 @@ class DesiredApp:
     skipped: frozenset[ObjectId] = frozenset()
 
     def skips(self, key: ObjectId) -> bool:
-        if key.namespace:
-            return key in self.skipped
-        return any(other.type == key.type and other.name == key.name for other in self.skipped)
+        return key in self.skipped if key.namespace else _in_any_namespace(key, self.skipped)
 
     def declares(self, key: ObjectId) -> bool:
-        if key in self.objects:
-            return True
-        return any(other.type == key.type and other.name == key.name for other in self.unavailable)
+        return key in self.objects or _in_any_namespace(key, self.unavailable)
+
+
+def _in_any_namespace(key: ObjectId, others: Iterable[ObjectId]) -> bool:
+    return any(other.type == key.type and other.name == key.name for other in others)

@@ -1,5 +1,6 @@
 """The kinds that a sync treats specially."""
 
+from gitsync.model import objects
 from gitsync.model.objects import Json, dig
 
 NAMESPACE = ("", "Namespace")
@@ -31,7 +32,7 @@ PRECIOUS = {NAMESPACE, CRD, CLAIM, VOLUME}
 ROLLING = {DEPLOYMENT, STATEFUL_SET, DAEMON_SET, ("argoproj.io", "Rollout")}
 # They serve, so a new one may be the replacement of a departing one.
 WORKLOADS = ROLLING | {("apps", "ReplicaSet"), ("", "ReplicationController"), POD}
-RUN_ONCE = {JOB, POD}
+RUN_ONCE = objects.RUN_ONCE
 
 # Pods name these, and break if they go.
 USED_BY_PODS = {CONFIG_MAP, SECRET, CLAIM, SERVICE_ACCOUNT}

@@ -4,7 +4,7 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from gitsync.model.events import Notice, Waiting
+from gitsync.model.events import Waiting
 from tests.support.manifests import pod_template, widget_definition
 from tests.support.waiting import eventually
 
@@ -34,10 +34,6 @@ def written(project, mark):
     """The names written, in order; a deletion has a minus."""
     writes = project.cluster.writes_since(mark)
     return [f"-{each.name}" if each.verb == "delete" else each.name for each in writes if each.code < 300]
-
-
-def notices(project):
-    return "\n".join(each.message for each in project.events if isinstance(each, Notice))
 
 
 def install_widgets(project, status=WITH_CONDITIONS, annotations=None):

@@ -5,7 +5,8 @@ import httpx
 import pytest
 
 from gitsync.model.yamltext import dump_yaml
-from tests.order.helpers import argo_hook, becomes_healthy, helm_hook, notices, status_of, syncing, written
+from tests.order.helpers import argo_hook, becomes_healthy, helm_hook, status_of, syncing, written
+from tests.prune.helpers import notices
 from tests.render.helpers import FileServer, Project, run
 from tests.support.cli import running
 from tests.support.faulty_proxy import FaultyProxy

@@ -5,11 +5,11 @@ from tests.order.helpers import (
     argo_hook,
     becomes_healthy,
     helm_hook,
-    notices,
     status_of,
     wave,
     written,
 )
+from tests.prune.helpers import notices
 from tests.support.manifests import config_map, deployment, secret, widget_definition
 from tests.support.waiting import eventually
 

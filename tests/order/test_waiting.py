@@ -5,12 +5,12 @@ from tests.order.helpers import (
     becomes_healthy,
     condition,
     install_widgets,
-    notices,
     quota_refuses_pods,
     set_status,
     status_of,
     syncing,
 )
+from tests.prune.helpers import notices
 from tests.support.manifests import claim, config_map, deployment, job, service, widget
 from tests.support.waiting import eventually
 

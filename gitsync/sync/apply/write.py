@@ -86,8 +86,9 @@ def _is_frozen_hook(desired: Desired, live: LiveObject) -> bool:
     if not (desired.hook and "beforehookcreation" in desired.hook.delete_when and live.applied_by_us):
         return False
     current = live.body()
-    changes = content_of(with_live_values(desired, current)[0]) != content_of(current)
-    return current.get("immutable") is True and changes and not opt_out(current)
+    if current.get("immutable") is not True or opt_out(current):
+        return False
+    return content_of(with_live_values(desired, current)[0]) != content_of(current)
 
 
 async def _served(round: Round, desired: Desired) -> Desired:

@@ -84,15 +84,17 @@ class Reloads:
 
     async def _is_joint_digest(self, desired: Desired, known: str) -> bool:
         """Older records hold one digest for all the targets. While that is current, nothing has changed."""
-        keys = [key for key in dict.fromkeys(desired.restart_on) if key != desired.id]
-        if len(keys) < 2 or "," in known:
+        targets = await self._named_by(desired)
+        if len(targets) < 2 or "," in known:
             return False
-        found = [(key, await self._look(key)) for key in keys]
-        return known == self._sealed([(*key, each and each.content) for key, each in found])
+        return known == self._sealed([(*key, each and each.content) for key, each in targets.items()])
+
+    async def _named_by(self, desired: Desired) -> dict[ObjectId, Reference | None]:
+        # Kustomize's commonAnnotations make the target name itself.
+        return {key: await self._look(key) for key in desired.restart_on if key != desired.id}
 
     async def _targets(self, desired: Desired, known: str, exists: bool) -> str:
-        # Kustomize's commonAnnotations make the target name itself.
-        targets = {key: await self._look(key) for key in desired.restart_on if key != desired.id}
+        targets = await self._named_by(desired)
         if not targets:
             return ""
         before = (
