@@ -164,6 +164,20 @@ def item_steps(items: Any) -> list[Step]:
     return list(range(len(items)))
 
 
+def differing_paths(one: Any, other: Any, path: FieldPath = ()) -> Iterator[FieldPath]:
+    """A map or list whose keys or items are not the same ones differs as a whole."""
+    if one == other:
+        return
+    if isinstance(one, dict) and isinstance(other, dict) and one.keys() == other.keys():
+        for key, value in one.items():
+            yield from differing_paths(value, other[key], (*path, key))
+    elif isinstance(one, list) and isinstance(other, list) and item_steps(one) == item_steps(other):
+        for step, item, twin in zip(item_steps(one), one, other, strict=True):
+            yield from differing_paths(item, twin, (*path, step))
+    elif path:
+        yield path
+
+
 def position_of(value: Any, path: FieldPath) -> FieldPath | None:
     """`path` as plain keys and indexes, so that two spellings of one field compare equal."""
     slots: list[Step] = []

@@ -1,11 +1,9 @@
 """From what a program printed to objects."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 from gitsync.model.errors import ManifestError
-from gitsync.model.fields import FieldPath, format_path, item_steps
+from gitsync.model.fields import differing_paths, format_path
 from gitsync.model.objects import Manifest, ObjectId, Origin
 from gitsync.model.yamltext import load_documents
 from gitsync.render.checks import is_never_applied
@@ -49,7 +47,7 @@ def mark_unstable(part: Part, again: Part, app: str) -> None:
                 f"{manifest.origin}: this {identity.kind} gets a new name on every render, "
                 "so each render replaces it. Give it a fixed name.",
             )
-        elif paths := tuple(_differences(manifest.body, twin.body, ())):
+        elif paths := tuple(differing_paths(manifest.body, twin.body)):
             part.manifests[index] = replace(manifest, unstable=paths, redrawn=twin.body)
 
 
@@ -62,16 +60,3 @@ def unstable_notice(manifest: Manifest) -> str:
         "render, so the live value is kept, even if Git changes a part of it. "
         "To change it from Git, set it in the chart's values."
     )
-
-
-def _differences(one: Any, other: Any, path: FieldPath) -> Iterator[FieldPath]:
-    if one == other:
-        return
-    if isinstance(one, dict) and isinstance(other, dict) and one.keys() == other.keys():
-        for key, value in one.items():
-            yield from _differences(value, other[key], (*path, key))
-    elif isinstance(one, list) and isinstance(other, list) and item_steps(one) == item_steps(other):
-        for step, item, twin in zip(item_steps(one), one, other, strict=True):
-            yield from _differences(item, twin, (*path, step))
-    elif path:
-        yield path

@@ -10,7 +10,7 @@ import orjson
 
 from gitsync.config.rendering import Patch
 from gitsync.model.errors import ManifestError
-from gitsync.model.fields import ABSENT, FieldPath, get_field, with_field
+from gitsync.model.fields import ABSENT, FieldPath, differing_paths, get_field, with_field
 from gitsync.model.objects import Json, Manifest, ObjectId, Origin, annotations, dig
 from gitsync.model.redact import is_concealed, protect, protect_object
 from gitsync.model.yamltext import dump_yaml, load_documents
@@ -19,6 +19,7 @@ from gitsync.render.checks import duplicates, identity_problems, is_never_applie
 from gitsync.render.documents import without_annotation
 from gitsync.render.hiding import safe_complaint
 from gitsync.render.job import Job
+from gitsync.render.patch_targets import namespace_hint, why_target_misses
 from gitsync.render.result import Part
 from gitsync.render.sops import scalars
 from gitsync.render.workspace import Layout, workspace
@@ -33,31 +34,60 @@ async def apply_patches(job: Job, parts: list[Part]) -> list[Part]:
     identities = [identity for part in parts for identity in part.ids]
     if duplicates(zip(identities, manifests, strict=True), job.app.namespace):
         return parts  # Our message names both places; Kustomize's would not.
-    chosen, layout = await asyncio.to_thread(_prepare, job.app.patches, manifests)
-    async with job.turns, workspace(layout, in_memory=job.app.decryption is not None) as space:
-        done = await space.run([find_program("kustomize"), "build", "."])
-    if done.returncode:
-        fix = "Check each patch and its target against `gitsync render` without them."
-        # From the objects, since those of an earlier render were not decrypted by this one.
-        values = (value for each in manifests if each.sensitive for _, value in scalars(each.body))
-        secrets = job.decrypted | {str(value) for value in values if is_concealed(value)}
-        readable = [{"": layout.files["kustomization.yaml"]}]
-        said = await safe_complaint(replace(job, decrypted=secrets, readable=readable), space, done)
-        raise refusal(_WHERE, f"kustomize failed: {said}", fix)
-    part = await asyncio.to_thread(_merge, manifests, chosen, done.stdout)
+    patched = await _kustomize(job, manifests)
+    if any(each.redrawn for each in manifests):
+        # A patch may move, copy or replace a random value; the second render shows where any are now.
+        again = await _kustomize(job, [replace(each, body=each.redrawn or each.body) for each in manifests])
+        patched = {number: _with_twin(each, again.get(number, each)) for number, each in patched.items()}
+    part = Part([patched[number] for number in sorted(patched)])
+    part.ids = [ObjectId.of(manifest.body) for manifest in part.manifests]
+    part.faults = tuple(fault for manifest in part.manifests for fault in value_problems(manifest))
+    part.notices = await asyncio.to_thread(_misses, job.app.patches, manifests, part.manifests)
     part.notices += tuple(notice for earlier in parts for notice in earlier.notices)
     part.tests = tuple(test for earlier in parts for test in earlier.tests)
     return [part]
 
 
-def _prepare(patches: tuple[Patch, ...], manifests: list[Manifest]) -> tuple[dict[int, Json], Layout]:
+async def _kustomize(job: Job, manifests: list[Manifest]) -> dict[int, Manifest]:
+    """Those that remain, by their positions."""
+    chosen, untargeted, layout = await asyncio.to_thread(_prepare, job.app.patches, manifests)
+    async with job.turns, workspace(layout, in_memory=job.app.decryption is not None) as space:
+        done = await space.run([find_program("kustomize"), "build", "."])
+    if done.returncode:
+        hints = (namespace_hint(patch, list(chosen.values())) for patch in untargeted)
+        general = "Check each patch and its target against `gitsync render` without them."
+        # From the objects, since those of an earlier render were not decrypted by this one.
+        values = (value for each in manifests if each.sensitive for _, value in scalars(each.body))
+        secrets = job.decrypted | {str(value) for value in values if is_concealed(value)}
+        readable = [{"": layout.files["kustomization.yaml"]}]
+        said = await safe_complaint(replace(job, decrypted=secrets, readable=readable), space, done)
+        raise refusal(_WHERE, f"kustomize failed: {said}", next(filter(None, hints), general))
+    return await asyncio.to_thread(_merge, manifests, chosen, done.stdout)
+
+
+def _misses(patches: tuple[Patch, ...], before: list[Manifest], after: list[Manifest]) -> tuple[str, ...]:
+    # An earlier patch may have given an object the name or label that a later one selects.
+    bodies = [each.body for each in (*before, *after)]
+    notices = tuple(
+        f"patch {number} of the app changes nothing: {cause}"
+        for number, patch in enumerate(patches, 1)
+        if patch.target and (cause := why_target_misses(patch.target, bodies))
+    )
+    same = len(before) == len(after) and all(a.body is b.body for a, b in zip(before, after, strict=True))
+    return (f"{_WHERE} changed nothing; check their targets",) if same and not notices else notices
+
+
+def _prepare(
+    patches: tuple[Patch, ...], manifests: list[Manifest]
+) -> tuple[dict[int, Json], list[Any], Layout]:
     """Kustomize's time grows with the square of its input, so it gets only the kinds that a patch names."""
-    entries, kinds = [], []
+    entries, kinds, untargeted = [], [], []
     for number, patch in enumerate(patches, 1):
         text = patch.patch if isinstance(patch.patch, str) else dump_yaml(patch.patch)
         values = read_patch(text, patch.target, f"patch {number} of the app")
         entries.append({"patch": text} | ({"target": patch.target} if patch.target else {}))
         kinds += [patch.target.get("kind")] if patch.target else [dig(value, "kind") for value in values]
+        untargeted += [] if patch.target else values
     names_only = all(isinstance(kind, str) and re.fullmatch(r"\w+", kind) for kind in kinds)
     # Kustomize takes no two objects of one name.
     uses = Counter(ObjectId.of(manifest.body)._replace(namespace="") for manifest in manifests)
@@ -72,7 +102,7 @@ def _prepare(patches: tuple[Patch, ...], manifests: list[Manifest]) -> tuple[dic
         "kustomization.yaml": dump_yaml({"resources": ["objects.yaml"], "patches": entries}).encode(),
         "objects.yaml": "---\n".join(map(dump_yaml, chosen.values())).encode(),
     }
-    return chosen, Layout(files)
+    return chosen, untargeted, Layout(files)
 
 
 def read_patch(text: str, target: Any, where: str) -> list[Any]:
@@ -99,7 +129,7 @@ def _numbered(body: Json, number: int) -> Json:
     return body | {"metadata": body["metadata"] | {"name": name, "annotations": notes}}
 
 
-def _merge(manifests: list[Manifest], chosen: dict[int, Json], stdout: bytes) -> Part:
+def _merge(manifests: list[Manifest], chosen: dict[int, Json], stdout: bytes) -> dict[int, Manifest]:
     numbers = {ObjectId.of(body): number for number, body in chosen.items()}
     result = {number: manifest for number, manifest in enumerate(manifests) if number not in chosen}
     for document in load_documents(stdout, "the output of kustomize"):
@@ -114,18 +144,16 @@ def _merge(manifests: list[Manifest], chosen: dict[int, Json], stdout: bytes) ->
             body = with_field(body, ("metadata", "name"), ABSENT)
         protect_object(body)
         result[number] = _patched(manifests[number], body)
-    part = Part([result[number] for number in sorted(result)])
-    part.ids = [ObjectId.of(manifest.body) for manifest in part.manifests]
-    part.faults = tuple(fault for manifest in part.manifests for fault in value_problems(manifest))
-    if all(result.get(number) is manifests[number] for number in chosen):
-        part.notices = (f"{_WHERE} changed nothing; check their targets",)
-    return part
+    return result
 
 
 def _patched(manifest: Manifest, body: Json) -> Manifest:
     # As JSON, because in Python `true` equals `1`.
     if len({orjson.dumps(each, option=orjson.OPT_SORT_KEYS) for each in (body, manifest.body)}) == 1:
         return manifest
-    # A random value that a patch replaces is Git's to decide again.
-    unstable = (path for path in manifest.unstable if get_field(body, path) == get_field(manifest.body, path))
-    return replace(manifest, body=body, unstable=tuple(unstable))
+    return replace(manifest, body=body)
+
+
+def _with_twin(manifest: Manifest, twin: Manifest) -> Manifest:
+    paths = tuple(differing_paths(manifest.body, twin.body))
+    return replace(manifest, unstable=paths, redrawn=twin.body if paths else None)

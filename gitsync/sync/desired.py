@@ -29,6 +29,7 @@ class Desired:
     restart_on: tuple[ObjectId, ...] = ()
     run_key: str = ""  # a Job runs once for each of these
     unstable: tuple[FieldPath, ...] = ()  # random on each render, so the live values are kept
+    redrawn: Json | None = None  # with `unstable`, the body from a second render
 
     # What the configuration and the cluster add. `context` is their digest.
     kept_paths: tuple[FieldPath, ...] = ()

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.render.helpers import chart, config_map, deployment, secret
 
 SCALE = {"patch": [{"op": "replace", "path": "/spec/replicas", "value": 3}], "target": {"kind": "Deployment"}}
@@ -49,9 +51,71 @@ async def test_a_patch_can_cure_a_fault_but_hides_none(project):
 
 async def test_a_patch_that_misses_is_reported(project):
     render = await project.render({"a.yaml": config_map()}, patches=[SCALE])
+    assert render.notices == ("patch 1 of the app changes nothing: no object has kind Deployment",)
+    render = await project.render(patches=[{"patch": config_map()}])
     assert render.notices == ("the app's `patches` changed nothing; check their targets",)
     message = await project.error(patches=[{"patch": config_map("setings", a="b")}])
     assert message.startswith("the app's `patches`: kustomize failed") and "setings" in message
     assert "patch 1 of the app:1: this is not valid YAML" in await project.error(
         patches=[{"patch": "a: b: c"}]
     )
+
+
+def marking(target):
+    return {"patch": [{"op": "add", "path": "/spec/paused", "value": True}], "target": target}
+
+
+def labelled_web(**metadata):
+    marks = {"labels": {"app": "web", "tier": "front"}, "annotations": {"example.com/team": "a"}}
+    return deployment() | {"metadata": {"name": "web"} | marks | metadata}
+
+
+@pytest.mark.parametrize(
+    ("target", "cause"),
+    [
+        ({"kind": "deployment"}, "no object has kind deployment. Did you mean Deployment?"),
+        ({"kind": "Deployment", "name": "we"}, "with kind Deployment has name we. Did you mean web?"),
+        ({"group": "app"}, "has group app. Did you mean apps?"),
+        ({"version": "apps/v1"}, "has version apps/v1"),
+        ({"namespace": "shop"}, "names no namespace has none yet"),
+        ({"labelSelector": "app=web,tier=back"}, "has labelSelector app=web,tier=back"),
+        ({"labelSelector": "tier notin (front, back)"}, "has labelSelector"),
+        ({"labelSelector": "!app"}, "has labelSelector"),
+        ({"annotationSelector": "example.com/team!=a"}, "has annotationSelector"),
+        ({"group": "apps", "version": "v1", "kind": "Deployment|Job", "name": "w.*"}, None),
+        ({"namespace": "default"}, None),
+        ({"labelSelector": "tier in (back, front), app == web, !old, other!=x"}, None),
+        ({"annotationSelector": "example.com/team"}, None),
+    ],
+)
+async def test_a_target_gets_a_notice_just_when_kustomize_selects_nothing(project, target, cause):
+    render = await project.render({"a.yaml": labelled_web()}, patches=[SCALE, marking(target)])
+    assert ("paused" in render.manifests[0].body["spec"]) == (cause is None)
+    assert [cause in each and each.startswith("patch 2 ") for each in render.notices] == [True] * bool(cause)
+
+
+async def test_a_target_may_be_deleted_or_come_from_an_earlier_patch(project):
+    label = [{"op": "add", "path": "/metadata/labels/new", "value": "x"}]
+    patches = [SCALE | {"patch": label}, marking({"labelSelector": "new=x"})]
+    patches += [{"patch": config_map() | {"$patch": "delete"}, "target": {"kind": "ConfigMap"}}]
+    render = await project.render({"a.yaml": [labelled_web(), config_map()]}, patches=patches)
+    assert [each.body["spec"]["paused"] for each in render.manifests] == [True]
+    assert render.notices == ()
+
+
+async def test_a_patch_that_differs_from_its_object_in_the_namespace_is_told_so(project):
+    def delete(**metadata):
+        body = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"} | metadata}
+        return [{"patch": body | {"$patch": "delete"}}]
+
+    message = await project.error({"a.yaml": labelled_web(namespace="shop")}, patches=delete())
+    assert "Write `namespace: shop` in the metadata of the patch for Deployment shop/web" in message
+    assert await project.names(patches=delete(namespace="shop")) == []
+    message = await project.error({"a.yaml": labelled_web()}, patches=delete(namespace="shop"))
+    assert "names no namespace has none yet" in message
+
+
+async def test_a_random_value_that_a_patch_copies_is_random_there_too(project):
+    copy = {"patch": [{"op": "copy", "from": "/data/a", "path": "/data/b"}], "target": {"kind": "ConfigMap"}}
+    render = await project.render(chart("web", "a: x{{ randAlpha 12 }}"), patches=[copy])
+    assert render.manifests[0].unstable == (("data", "a"), ("data", "b"))

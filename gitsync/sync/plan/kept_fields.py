@@ -12,6 +12,7 @@ from gitsync.model import marks
 from gitsync.model.fields import ABSENT, FieldPath, expand, get_field, is_within, position_of, with_field
 from gitsync.model.objects import Json, labels
 from gitsync.sync.desired import Desired
+from gitsync.sync.plan.random_items import live_places
 
 REPLICAS = ("spec", "replicas")
 
@@ -26,13 +27,14 @@ def with_live_values(desired: Desired, live: Json) -> tuple[Json, set[FieldPath]
         for path in managed_fields.owned_paths(managed_fields.our_fields(live))
         if (position := position_of(live, managed_fields.field_path(path)))
     ]
-    for path in _live_paths(desired, live, ours):
-        if (position := position_of(live, path)) is None:
+    places = {path: path for path in _live_paths(desired, live, ours)}
+    for path, place in (places | live_places(desired, live)).items():
+        if (position := position_of(live, place)) is None:
             continue
         kept.add(position)
         owned = any(is_within(each, position) for each in ours) and _has_item(body, path)
         if owned or get_field(body, path) is not ABSENT:
-            body = with_field(body, path, get_field(live, path))
+            body = with_field(body, path, get_field(live, place))
     for pattern in desired.kept_paths:
         # Someone removed it. But where its parent is new too, Git's value is the only one there is.
         for path in reversed(list(expand(body, pattern))):
@@ -43,7 +45,6 @@ def with_live_values(desired: Desired, live: Json) -> tuple[Json, set[FieldPath]
 
 
 def _live_paths(desired: Desired, live: Json, ours: list[FieldPath]) -> Iterator[FieldPath]:
-    yield from desired.unstable
     for pattern in desired.kept_paths:
         yield from expand(live, pattern)
     # An autoscaler leaves a workload at zero alone, so a zero that came from Git is Git's to change.

@@ -9,11 +9,12 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from gitsync.cluster.errors import ApiError
-from gitsync.model.fields import ABSENT, FieldPath, format_path, get_field, with_field
+from gitsync.model.fields import FieldPath, format_path, get_field, with_field
 from gitsync.model.objects import Json, ObjectId
 from gitsync.model.redact import protect_object, redact
 from gitsync.sync import kinds
 from gitsync.sync.desired import Desired
+from gitsync.sync.plan.random_items import live_places
 from gitsync.sync.plan.random_text import MIN_RANDOM, could_render_as
 from gitsync.sync.round import Round
 
@@ -79,11 +80,12 @@ async def _live_body(round: Round, desired: Desired) -> Json:
 
 
 def _fields(desired: Desired, live: Json) -> Iterator[_Field]:
-    for path, written in zip(desired.unstable, desired.manifest.unstable, strict=True):
+    places = live_places(desired, live)
+    for path in desired.unstable:
         encoded = _is_encoded(desired, path)
-        drawn, found = (_text(get_field(body, path), encoded) for body in (desired.body, live))
-        redrawn = _text(get_field(desired.manifest.redrawn, written), encoded and written == path)
-        if drawn and redrawn and (found is not None or get_field(live, path) is ABSENT):
+        drawn, redrawn = (_text(get_field(body, path), encoded) for body in (desired.body, desired.redrawn))
+        found = _text(get_field(live, places[path]), encoded) if path in places else None
+        if drawn and redrawn and (found is not None or path not in places):
             yield _Field(desired, path, drawn, redrawn, found)
 
 

@@ -7,7 +7,7 @@ from gitsync.config.app import App
 from gitsync.health.rules import check_rule, rule_from_annotations
 from gitsync.model import marks
 from gitsync.model.errors import ManifestError, Problem
-from gitsync.model.fields import parse_path, with_field
+from gitsync.model.fields import differing_paths, parse_path, with_field
 from gitsync.model.hooks import hook_of, likely_meant
 from gitsync.model.objects import Json, Manifest, ObjectId, dig, labels
 from gitsync.render.renderer import Render
@@ -102,15 +102,16 @@ class Preparation:
         if resource is None:
             return
         kind = resource.group, resource.kind
-        body = self._addressed(normalise(kind, manifest.body, partial(self._notice, manifest)), resource)
+        normal = normalise(kind, manifest.body, partial(self._notice, manifest))
+        body = self._addressed(normal, resource)
         key = ObjectId.of(body)
         restart_on = tuple(self._named(text, key.namespace) for text in annotations.restart_targets(body))
         if not self._permitted(manifest, key, depends_on + restart_on):
             return
         sensitive = manifest.sensitive or kind == kinds.SECRET
-        unstable = tuple(
-            ("data", *path[1:]) if path[0] == "stringData" else path for path in manifest.unstable
-        )
+        # Normalising moves fields, so the two renders are compared again.
+        redrawn = normalise(kind, manifest.redrawn, lambda _: None) if manifest.redrawn else None
+        unstable = tuple(differing_paths(normal, redrawn)) if redrawn else ()
         stable = body
         for path in unstable:
             stable = with_field(stable, path, None)
@@ -128,6 +129,7 @@ class Preparation:
             restart_on,
             run_key=storable(digest(stable.get("spec")), sensitive, self._key) if kind == kinds.JOB else "",
             unstable=unstable,
+            redrawn=redrawn,
             kept_paths=tuple(parse_path(path) for rule in rules for path in rule.paths),
             kept_managers=tuple(manager for rule in rules for manager in rule.managers),
             context=digest([(rule.paths, rule.managers) for rule in rules])[:8] if rules else "",
