@@ -146,6 +146,17 @@ rules:
     health: Degraded
     say: Some or all of its replicas are lost; see status.robustness
   - kinds: [longhorn.io/Volume]
+    when: status.conditions.exists(c, c.type == 'Restore' && c.reason == 'RestoreFailure')
+    health: Degraded
+    say: Its backup could not be restored; see its condition Restore
+  # A standby volume follows its backups for as long as it is one.
+  - kinds: [longhorn.io/Volume]
+    when: >-
+      !status.?isStandby.orValue(false) && (status.?restoreRequired.orValue(false)
+      || status.conditions.exists(c, c.type == 'Restore' && c.status == 'True'))
+    health: Progressing
+    say: Waiting for its backup to be restored
+  - kinds: [longhorn.io/Volume]
     when: >-
       status.state == 'detached' && status.conditions.exists(c, c.type == 'Scheduled' && c.status == 'True')
       && !status.conditions.exists(c, c.type == 'Restore' && (c.status == 'True' || c.?reason.orValue('') != ''))
@@ -163,6 +174,10 @@ rules:
     when: status.state == 'ready'
     health: Healthy
     say: The cluster is ready
+  - kinds: [pxc.percona.com/PerconaXtraDBCluster, psmdb.percona.com/PerconaServerMongoDB]
+    when: status.state == 'paused'
+    health: Suspended
+    say: The cluster is paused
 
   # No condition speaks for the database, and a count of zero is left out.
   - kinds: [postgres-operator.crunchydata.com/PostgresCluster]
