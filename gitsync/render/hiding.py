@@ -23,6 +23,7 @@ _WORD = re.compile(r"[^\W_]+")
 _WORD_OR_NUMBER = re.compile(r"\d{1,3}(?:,\d{3})+\b|[^\W_]+")
 # What a program's own prose is made of: line, ConfigMap, YAML, 12, int64, v1beta1.
 _ORDINARY = re.compile(r"[a-z]*+(?:[A-Z][a-z]++)*+|[A-Z]{1,5}|\d{1,4}|[a-z]+(?:32|64)|v\d[a-z]*\d?")
+_SYMBOLS = re.compile(r"[\W_]+")
 _QUOTING = re.compile(r"""['"\\\s]""")
 _FROM_PROGRAMS = "Helm Opaque true false null default"
 
@@ -46,11 +47,23 @@ def public_words(job: Job) -> set[str]:
 def finder(secrets: Collection[str]) -> Callable[[str], bool]:
     """Tells whether a text holds one of them, however it is quoted or indented."""
     wanted = [each for each in map(_letters, secrets) if len(each) >= MIN_LENGTH]
-    few_letters = (each for each in secrets if len(_letters(each)) < MIN_LENGTH)
-    symbols = [each for each in map(_unquoted, few_letters) if len(each) >= MIN_LENGTH]
-    return lambda text: (
-        any(map(_letters(text).__contains__, wanted)) or any(each in _unquoted(text) for each in symbols)
-    )
+    symbols = _symbol_pieces(secrets)
+    return lambda text: any(map(_letters(text).__contains__, wanted)) or _has_any(text, symbols)
+
+
+def _symbol_pieces(secrets: Collection[str]) -> set[str]:
+    """For the secrets that have too few letters to be found by them."""
+    pieces = set()
+    for secret in (_unquoted(each) for each in secrets if len(_letters(each)) < MIN_LENGTH):
+        if len(secret) >= MIN_LENGTH:
+            pieces.add(secret)
+        for run in _SYMBOLS.findall(secret):
+            pieces.update(run[at : at + MIN_PIECE] for at in range(len(run) - MIN_PIECE + 1))
+    return pieces
+
+
+def _has_any(text: str, pieces: Collection[str]) -> bool:
+    return bool(pieces) and any(map(_unquoted(text).__contains__, pieces))
 
 
 def conceal_derived(job: Job, manifests: list[Manifest]) -> None:
@@ -90,6 +103,8 @@ def _without_pieces(message: str, secrets: Collection[str], public: Collection[s
         related = len(word) >= MIN_PIECE and any(word in piece or piece in word for piece in long_pieces)
         return MASK if related or word in pieces or not _ORDINARY.fullmatch(match[0]) else match[0]
 
+    symbols = _symbol_pieces(secrets)
+    message = _SYMBOLS.sub(lambda run: f" {MASK} " if _has_any(run[0], symbols) else run[0], message)
     return _WORD_OR_NUMBER.sub(shown, message)
 
 

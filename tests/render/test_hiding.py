@@ -14,6 +14,7 @@ VALUES = {
     "lines": "cnry1\ncnry2\n",
     "pin": 48213,
     "symbols": "!#'%()*+'~^=?@",
+    "few": "!@#$%",
 }
 
 
@@ -34,7 +35,7 @@ def test_render_hides_each_field_that_a_chart_makes_from_a_decrypted_value(proje
     forms = [
         *("toJson .amp", "toYaml .quoted", "toYaml .words", "toYaml .lines | nindent 4", ".pin"),
         *('printf "user:%s" .amp | b64enc', "upper .star", "trunc 5 .amp", "b32enc .amp", "sha1sum .amp"),
-        """replace "'" "''" .symbols""",
+        *("""replace "'" "''" .symbols""", "trunc 8 .symbols", ".few"),
     ]
     lines = [f"f{n}: {{{{ {form} | quote }}}}" for n, form in enumerate(forms)]
     data = "\n  ".join(["{{- with .Values }}", *lines, "open: {{ .colour }}-{{ $.Release.Name }}{{ end }}"])
@@ -65,6 +66,7 @@ def test_render_hides_short_and_indented_values_of_other_files(project, key):
         ('{{ printf "user:%s" .Values.amp | b64enc | fail }}', "{}", "web/templates/map.yaml:6:45): ***=. "),
         ("{{ toJson .Values.amp | fail }}", "{}", '): "***\\***"'),
         ("{{ .Values.amp | trunc 5 | upper | fail }}", "{}", "): ***. "),
+        ("{{ printf `got %s here` (toYaml .Values.symbols) | fail }}", "{}", "): got *** here"),
         ("{{ .Values.a.b.c }}", "{}", "at <.Values.a.b.c>: nil pointer evaluating interface {}.b"),
     ],
 )
