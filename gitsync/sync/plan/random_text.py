@@ -1,15 +1,19 @@
 """Tells the random parts of a text from Git's, by two renders of it.
 
-That is a guess: two certificates or dates may share a part by chance. It may warn, never rewrite.
+That is a guess: two certificates or dates may share a part by chance. It may warn,
+or choose among live values, but never rewrites a part of one.
 """
 
 import re
+import time
 
 MIN_RANDOM = 8
 
 _WORD = re.compile(r"([\w+/-]+)")
 _PEM = re.compile(r"-----BEGIN [A-Z ]+-----[\w+/=\s]*?-----END [A-Z ]+-----")
 _BCRYPT = re.compile(r"\$2[aby]\$\d\d\$[./A-Za-z0-9]{53}")
+_LETTERS_AND_DIGITS = re.compile(r"[^\W_]+")
+_OF_A_TIME = re.compile(r"\d[\dTZtz]*|[A-Z]{1,5}|[A-Z][a-z]+")  # 26T20, UTC, Sunday
 
 
 def could_render_as(one: str, other: str, live: str) -> bool:
@@ -23,6 +27,13 @@ def could_render_as(one: str, other: str, live: str) -> bool:
     if not any(_WORD.search(part) for parts in outlines for part in parts):
         return True  # Git has no say in it.
     return len(lives) == len(outlines) and all(map(_fits, outlines, lives))
+
+
+def is_time(one: str, other: str) -> bool:
+    """Whether it holds the present year or Unix time, and differs in nothing but what a clock gives."""
+    now = rf"(?<!\d)(?:{time.strftime('%Y')}|{str(int(time.time()))[:4]}\d{{6}})"
+    differing = set(_LETTERS_AND_DIGITS.findall(one)) - set(_LETTERS_AND_DIGITS.findall(other))
+    return bool(re.search(now, one)) and all(map(_OF_A_TIME.fullmatch, differing))
 
 
 def _fixed_parts(one: str, other: str) -> list[str]:

@@ -1,7 +1,6 @@
 """Keeps a chart's new random fields in step with those whose live value is kept, or says that it cannot."""
 
 import base64
-import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -15,7 +14,7 @@ from gitsync.model.redact import protect_object, redact
 from gitsync.sync import kinds
 from gitsync.sync.desired import Desired
 from gitsync.sync.plan.random_items import live_places
-from gitsync.sync.plan.random_text import MIN_RANDOM, could_render_as
+from gitsync.sync.plan.random_text import MIN_RANDOM, could_render_as, is_time
 from gitsync.sync.round import Round
 
 MAX_NAMES = 200  # characters; a stored notice has a limit
@@ -92,11 +91,8 @@ def _fields(desired: Desired, live: Json) -> Iterator[_Field]:
 def _by_start(kept: list[_Field]) -> Mapping[str, list[_Draw]]:
     """What a new field may repeat, by its first characters. Not a time: a hook is to get that of its run."""
     sources = defaultdict(list)
-    now = time.strftime("%Y"), str(int(time.time()))[:4]
     for each in kept:
-        # The second render is in another time zone, where the year may have turned.
-        is_time = any(start in each.drawn and start[:2] in each.redrawn for start in now)
-        if len(each.drawn) >= MIN_RANDOM and not is_time:
+        if len(each.drawn) >= MIN_RANDOM and not is_time(each.drawn, each.redrawn):
             plain = _Draw(each.drawn, each.redrawn, each.live or "")
             for draw in (plain, _Draw(*map(_base64, plain))):
                 sources[draw.drawn[:MIN_RANDOM]].append(draw)
