@@ -33,7 +33,7 @@ async def build_chart(job: Job, directory: str, base: str) -> Part:
     files = await load_chart(job, directory)
     if directory != base and dig(settings_in(files, CHART, directory), "type") == "library":
         return Part(notices=(f"{join(directory, CHART)}: skipped, as a library chart has no objects",))
-    return await _template(job, files, directory, base, check_dependencies=True)
+    return await _template(job, files, directory, base, in_repository=True)
 
 
 async def build_published_chart(job: Job, base: str) -> Part:
@@ -42,10 +42,10 @@ async def build_published_chart(job: Job, base: str) -> Part:
     files = await asyncio.to_thread(unpack_chart, await download(job, chart, where), where)
     files.pop(".helmignore", None)  # Helm applies it to a folder, but not to an archive.
     job.readable.append(files)
-    return await _template(job, files, f"{chart.name}-{chart.version}", base, check_dependencies=False)
+    return await _template(job, files, f"{chart.name}-{chart.version}", base, in_repository=False)
 
 
-async def _template(job: Job, files: ChartFiles, shown: str, base: str, check_dependencies: bool) -> Part:
+async def _template(job: Job, files: ChartFiles, shown: str, base: str, in_repository: bool) -> Part:
     where = join(shown, CHART)
     values = await _values(job, base)
     layout = Layout({f"chart/{path}": data for path, data in files.items()} | values)
@@ -67,12 +67,13 @@ async def _template(job: Job, files: ChartFiles, shown: str, base: str, check_de
         return await asyncio.to_thread(_read, job, done.stdout, shown)
 
     async with job.turns, workspace(layout, in_memory=bool(job.decrypted)) as space:
-        if check_dependencies and any(path.startswith("charts/") for path in files):
+        if in_repository and any(path.startswith("charts/") for path in files):
             await _check_dependencies(space, files, where)
         part = await run(space, {})
         if facts.reads_clock:
             await next_second()
-        mark_unstable(part, await run(space, ANOTHER_TIME_ZONE), job.app.name)
+        folder = shown if in_repository and shown != base else ""
+        mark_unstable(part, await run(space, ANOTHER_TIME_ZONE), job.app.name, folder)
     if job.decrypted:  # A template can put a value anywhere, in any form.
         part.manifests = [replace(manifest, sensitive=True) for manifest in part.manifests]
         await asyncio.to_thread(conceal_derived, job, part.manifests)

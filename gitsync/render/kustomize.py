@@ -67,7 +67,7 @@ async def build_kustomization(job: Job, directory: str, nested: bool) -> Part:
     tracer = _Tracer(directory, top.file, references, layout.files, index, keep_origins)
     part, *again = [await asyncio.to_thread(read_output, job, out, "kustomize", tracer) for out in outputs]
     if again:
-        mark_unstable(part, again[0], job.app.name)
+        mark_unstable(part, again[0], job.app.name, directory if nested else "")
     if job.decrypted:
         # Charts and replacements can cut a value up; everything else copies it whole.
         keys = ("replacements", "vars", "transformers")

@@ -31,18 +31,19 @@ def from_file(manifest: Manifest, file: str) -> Manifest:
     return replace(manifest, origin=Origin(file), line_of=None)
 
 
-def mark_unstable(part: Part, again: Part, app: str) -> None:
-    """Notes on each object the fields in which a second render of the same files differs."""
-    steady_hook_names(part, again, app)
+def mark_unstable(part: Part, again: Part, app: str, folder: str) -> None:
+    """Notes on each object the fields in which a second render of the same files differs.
+
+    `folder` tells apart the builds of one app, and is empty for the one at its path.
+    """
+    steady_hook_names(part, again, f"{app}/{folder}")
     # A hook that is never applied may share its name with one that is.
-    twins = {
-        (identity, is_never_applied(each)): each
-        for identity, each in zip(again.ids, again.manifests, strict=True)
-    }
+    pairs = zip(again.ids, again.manifests, strict=True)
+    twins = {identity: each for identity, each in pairs if not is_never_applied(each)}
     for index, (identity, manifest) in enumerate(zip(part.ids, part.manifests, strict=True)):
-        if not identity.name:
+        if not identity.name or is_never_applied(manifest):
             continue
-        if (twin := twins.get((identity, is_never_applied(manifest)))) is None:
+        if (twin := twins.get(identity)) is None:
             part.notices += (
                 f"{manifest.origin}: this {identity.kind} gets a new name on every render, "
                 "so each render replaces it. Give it a fixed name.",

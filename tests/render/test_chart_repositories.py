@@ -94,3 +94,14 @@ async def test_a_password_goes_only_to_its_repository(project, server, monkeypat
     await project.render(helm={"repo": f"{server.url}/other", **login})
     basic = "Basic " + base64.b64encode(b"me:canary-for-charts").decode()
     assert [header for _, header in server.requests] == [basic, basic, None, None]
+
+
+async def test_a_published_chart_keeps_a_file_that_its_helmignore_names(project, tmp_path, each_helm):
+    served = tmp_path / "archives"
+    served.mkdir()
+    project.write(chart("cache") | {"cache/.helmignore": "map.yaml\n"})
+    run("tar", "-czf", served / "cache-1.0.0.tgz", "cache", cwd=project.path)
+    run("helm", "repo", "index", served)
+    assert b"kind: ConfigMap" in run("helm", "template", served / "cache-1.0.0.tgz")
+    with FileServer(served) as server:
+        assert await project.names(helm=pinned(server)) == ["cache"]

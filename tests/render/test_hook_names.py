@@ -1,5 +1,7 @@
 """Hooks whose names a chart draws anew, or uses twice."""
 
+import pytest
+
 from tests.render.helpers import chart
 
 RANDOM = "{{ randAlpha 10 | lower }}"
@@ -31,11 +33,14 @@ async def test_steady_names_keep_the_order_and_differ_between_apps(project):
 
 
 async def test_a_reference_to_the_hook_follows_its_name(project):
-    waiter = "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: waiter}\ndata: {for: job/{{ $name }} }\n"
+    waiter = "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: waiter}\ndata:\n"
+    waiter += "  for: job/{{ $name }}\n  lines: |\n    first\n    {{ $name }}\n"
     draw = '{{- $name := print "migrate-" (randAlpha 10 | lower) }}\n'
     render = await project.render(with_hooks(draw, hook("{{ $name }}"), waiter))
     [name] = names(render)
-    assert {"for": f"job/{name}"} in [each.body.get("data") for each in render.manifests]
+    assert {"for": f"job/{name}", "lines": f"first\n{name}\n"} in [
+        each.body.get("data") for each in render.manifests
+    ]
     assert render.notices == ()
 
 
@@ -51,3 +56,49 @@ async def test_a_twin_that_is_never_applied_is_no_second_draw_and_takes_no_patch
     assert [each.unstable for each in jobs(await project.render(files))] == [(), ()]
     specs = [each.body["spec"] for each in jobs(await project.render(patches=[patch]))]
     assert specs == [{"command": "up", "backoffLimit": 0}, {"command": "down"}]
+
+
+@pytest.mark.parametrize(
+    "stamp",
+    [
+        "now | unixEpoch",
+        "now | date `2006-01-02-15-04-05`",
+        "dateInZone `2006-01-02t15-04-05` now `UTC`",
+        "dateInZone `060102-150405` now `UTC`",
+        "dateInZone `2006.01.02-150405` now `UTC`",
+        "dateInZone `02-01-2006-15-04-05` now `UTC`",
+        "dateInZone `15-04-05` now `UTC`",
+    ],
+)
+async def test_no_part_of_a_time_stays_in_the_name_and_it_runs_before_a_word(project, stamp):
+    render = await project.render(with_hooks(hook("db-{{ " + stamp + " }}"), hook("db-backfill")))
+    timed, fixed = sorted(names(render))
+    assert (timed[:-6], timed[-6:].isdigit(), fixed, render.notices) == ("db-", True, "db-backfill", ())
+
+
+async def test_a_number_before_a_whole_time_stays(project):
+    given = ("db-01-{{ now | unixEpoch }}", "db-02-{{ now | date `2006-01-02-150405` }}")
+    render = await project.render(with_hooks(*map(hook, given)))
+    assert sorted(name[:-6] for name in names(render)) == ["db-01-", "db-02-"]
+
+
+@pytest.mark.parametrize(
+    ("drawn", "fixed"), [(f"db-z{RANDOM}", "db-backfill"), ("db-{{ now | unixEpoch }}", "db-0")]
+)
+async def test_only_a_name_whose_place_among_the_others_is_unsure_is_left(project, drawn, fixed):
+    render = await project.render(with_hooks(hook(drawn), hook(fixed), hook(f"seed-{RANDOM}")))
+    assert [len(name) for name in names(render) if name.startswith("seed-")] == [len("seed-") + 6]
+    assert ["gets a new name on every render" in each for each in render.notices] == [True]
+
+
+async def test_hooks_that_never_run_cost_no_other_its_steady_name(project):
+    others = hook(f"migrate-{RANDOM}", "pre-rollback"), hook(f"cleanup{RANDOM}", "pre-delete")
+    render = await project.render(with_hooks(hook(f"migrate-{RANDOM}"), *others))
+    assert sum(name[-6:].isdigit() for name in names(render)) == 1
+    assert render.notices == ()
+
+
+async def test_two_charts_of_one_app_keep_their_hooks_apart(project):
+    hooks = {f"{folder}/templates/hook.yaml": hook(f"migrate-{RANDOM}") for folder in "ab"}
+    one, other = names(await project.render(chart("a") | chart("b") | hooks))
+    assert one != other and one[:-6] == other[:-6] == "migrate-"
