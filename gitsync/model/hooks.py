@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from enum import IntEnum
 
+from gitsync.model import marks
 from gitsync.model.objects import Json, annotations
 
 HELM_HOOK = "helm.sh/hook"
 ARGO_HOOK = "argocd.argoproj.io/hook"
+WAVES = (marks.WAVE, "argocd.argoproj.io/sync-wave", "helm.sh/hook-weight")
 HELM_TESTS = frozenset({"test", "test-success", "test-failure"})
 
 

@@ -5,21 +5,28 @@ gitsync replaces the old one itself, and would take each new name for a change t
 
 import hashlib
 import re
-from bisect import bisect_left
+from bisect import bisect_left, insort
+from collections import Counter, defaultdict
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from gitsync.model.hooks import HELM_HOOK
-from gitsync.model.objects import RUN_ONCE, ObjectId, dig
+from gitsync.model.hooks import HELM_HOOK, WAVES
+from gitsync.model.hooks import words as hook_words
+from gitsync.model.objects import RUN_ONCE, ObjectId, annotations, dig
 from gitsync.render.checks import is_never_applied
 from gitsync.render.result import Part
 
-_DATE = re.compile(r"(?<=-)(?:20\d\d|\d{6})[\d.tz-]*$")
+_DAY = r"(?:0[1-9]|1[0-2])[-.]?[0-3]\d"
+_DATE = rf"(?:20\d\d[-.]?{_DAY}|[2-9]\d{_DAY}|\d\d[-.]\d\d[-.]20\d\d)"
+_CLOCK = r"(?:\d\d[-.]\d\d(?:[-.]\d\d(?:[-.]\d{3,})?)?|\d{4,})z?"
+_TIME_AT_END = re.compile(rf"(?<=-)(?:{_DATE}[-.t]?(?:{_CLOCK}|\d\d)?|20\d\d[\d-]*|{_CLOCK})$")
+_DATE_AT_END = re.compile(rf"(?<=-)(?:20\d\d|{_DATE})[\d.tz-]*$")
 _TIME_WORD = re.compile(r"\d[\d.tz]*")
-_TIME_DIGITS = len("20060102150405")
-_UNIX_TIME_DIGITS = 10
 _MAX_STEM = 57
+
+
+_Turn = tuple[str, str]  # an event and a weight: within one, names decide the order
 
 
 class _Stem(NamedTuple):
@@ -29,29 +36,38 @@ class _Stem(NamedTuple):
 
 def steady_hook_names(part: Part, again: Part, owner: str) -> None:
     """Gives such hooks the same names in both renders and in every later one, if that keeps their order."""
-    firsts, seconds = _hook_names(part), _hook_names(again)
-    fixed = set(firsts) & set(seconds)
-    ones, others = ([name for name in names if name not in fixed] for names in (firsts, seconds))
+    firsts, seconds = _hooks(part), _hooks(again)
+    ones, others = [n for n in firsts if n not in seconds], [n for n in seconds if n not in firsts]
     if not ones or len(ones) != len(others):
         return
-    stems = list(map(_stem, ones, others))
-    starts = sorted([*fixed, *(stem.text or name for stem, name in zip(stems, ones, strict=True))])
+    stems = dict(zip(ones, map(_stem, ones, others), strict=True))
+    uses = Counter(stem.text for stem in stems.values())
+    starts: defaultdict[_Turn, list[str]] = defaultdict(list)
+    for name, turns in firsts.items():
+        for turn in turns:
+            insort(starts[turn], stems[name].text or name if name in stems else name)
     # In digits, so that it sorts as a time does.
     suffix = f"{int.from_bytes(hashlib.blake2b(owner.encode()).digest()) % 10**6:06}"
-    for each, names in ((part, ones), (again, others)):
-        pairs = zip(names, stems, strict=True)
-        if steady := {name: stem.text + suffix for name, stem in pairs if _decides_order(stem, starts)}:
-            _rename(each, steady)
+    steady = {
+        (one, other): stem.text + suffix
+        for (one, stem), other in zip(stems.items(), others, strict=True)
+        if stem.text
+        and uses[stem.text] == 1
+        and all(_decides_order(stem, starts[turn]) for turn in firsts[one])
+    }
+    for side, each in enumerate((part, again) if steady else ()):
+        _rename(each, {names[side]: name for names, name in steady.items()})
 
 
-def _hook_names(part: Part) -> list[str]:
-    return [
-        identity.name
-        for identity, manifest in zip(part.ids, part.manifests, strict=True)
-        if identity.type in RUN_ONCE
-        and dig(manifest.body, "metadata", "annotations", HELM_HOOK)
-        and not is_never_applied(manifest)
-    ]
+def _hooks(part: Part) -> dict[str, set[_Turn]]:
+    found: dict[str, set[_Turn]] = {}
+    for identity, manifest in zip(part.ids, part.manifests, strict=True):
+        events = dig(manifest.body, "metadata", "annotations", HELM_HOOK)
+        if identity.type in RUN_ONCE and events and not is_never_applied(manifest):
+            notes = annotations(manifest.body)
+            wave = next((str(notes[key] or "") for key in WAVES if key in notes), "").lstrip("+0")
+            found[identity.name] = {(event.lower(), wave) for event in hook_words(str(events))}
+    return found
 
 
 def _stem(one: str, other: str) -> _Stem:
@@ -61,27 +77,14 @@ def _stem(one: str, other: str) -> _Stem:
     if not all(map(_TIME_WORD.fullmatch, set(words[same:]) & set(twins[same:]))):
         return _Stem("", False)
     before_time = all(map(_TIME_WORD.fullmatch, words[same:] + twins[same:]))
-    if before_time:
-        same = min(same, _start_of_time(words))
-    return _Stem(_DATE.sub("", "".join(f"{word}-" for word in words[:same]))[:_MAX_STEM], before_time)
-
-
-def _start_of_time(words: list[str]) -> int:
-    start, total = len(words), 0
-    for word in takewhile(_TIME_WORD.fullmatch, reversed(words)):
-        total += (digits := sum(map(str.isdigit, word)))
-        if total > _TIME_DIGITS:
-            break
-        start -= 1
-        if digits >= _UNIX_TIME_DIGITS:
-            break
-    return start
+    text = "".join(f"{word}-" for word in words[:same])
+    if before_time and (time := _TIME_AT_END.search(one)):
+        text = text[: time.start()]
+    return _Stem(_DATE_AT_END.sub("", text)[:_MAX_STEM], before_time)
 
 
 def _decides_order(stem: _Stem, starts: list[str]) -> bool:
     """Hooks run in the order of their names, so no other may start alike. But a time precedes any letter."""
-    if not stem.text:
-        return False
     after = bisect_left(starts, stem.text) + 1
     if after == len(starts) or not starts[after].startswith(stem.text):
         return True

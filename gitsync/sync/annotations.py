@@ -1,12 +1,11 @@
 """Reads the annotations that order objects or keep them, ours and other tools' alike."""
 
 from gitsync.model import marks
-from gitsync.model.hooks import HELM_HOOK, words
+from gitsync.model.hooks import HELM_HOOK, WAVES, words
 from gitsync.model.objects import Json, ObjectId, annotations, labels
 
 ARGO_OPTIONS = "argocd.argoproj.io/sync-options"
 DEPENDS_ON = "config.kubernetes.io/depends-on"
-_WAVES = (marks.WAVE, "argocd.argoproj.io/sync-wave", "helm.sh/hook-weight")
 
 OPT_OUTS = {
     marks.PRUNE: "never",
@@ -25,7 +24,7 @@ class BadAnnotation(ValueError):
 
 def wave_of(body: Json) -> int | None:
     notes = annotations(body)
-    for key in _WAVES:
+    for key in WAVES:
         if key in notes and (key != "helm.sh/hook-weight" or HELM_HOOK in notes):
             try:
                 return int(notes[key] or 0)  # A chart prints nothing for a value that is not set.

@@ -76,10 +76,24 @@ async def test_no_part_of_a_time_stays_in_the_name_and_it_runs_before_a_word(pro
     assert (timed[:-6], timed[-6:].isdigit(), fixed, render.notices) == ("db-", True, "db-backfill", ())
 
 
-async def test_a_number_before_a_whole_time_stays(project):
-    given = ("db-01-{{ now | unixEpoch }}", "db-02-{{ now | date `2006-01-02-150405` }}")
-    render = await project.render(with_hooks(*map(hook, given)))
-    assert sorted(name[:-6] for name in names(render)) == ["db-01-", "db-02-"]
+async def test_the_number_of_a_step_stays(project):
+    given = {
+        "a-000001-": RANDOM,
+        "a-000002-": "{{ randNumeric 6 }}",
+        "b-01-": "{{ now | unixEpoch }}",
+        "b-02-": "{{ now | date `2006-01-02-150405` }}",
+        "b-03-": "{{ now | date `15-04-05` }}",
+        "b-04-": "{{ randNumeric 6 }}",
+        "c-1-": "{{ randNumeric 8 }}",
+    }
+    render = await project.render(with_hooks(*(hook(stem + end) for stem, end in given.items())))
+    assert sorted(name[:-6] for name in names(render)) == list(given)
+
+
+@pytest.mark.parametrize("turn", ["post-upgrade", "pre-upgrade, helm.sh/hook-weight: '5'"])
+async def test_a_like_name_in_another_turn_is_no_obstacle(project, turn):
+    render = await project.render(with_hooks(hook(f"migrate-{RANDOM}"), hook("migrate-check", turn)))
+    assert render.notices == ()
 
 
 @pytest.mark.parametrize(
