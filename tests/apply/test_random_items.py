@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from gitsync.sync.plan.random_items import pair_items
+from gitsync.sync.plan.item_pairs import pair_items
 from tests.apply.helpers import container_of, notices
 
 WORKLOAD = """\
@@ -67,8 +67,8 @@ def test_a_repeated_variable_does_not_unsettle_a_random_one(project):
 
 def kept(template, live):
     """The list that would be applied, with `?` for a new draw."""
-    ones, others = ([each.replace("?", draw * 12) for each in template.split()] for draw in "ab")
-    lives = [each.replace("1", "1" * 12).replace("2", "2" * 12) for each in live.split()]
+    ones, others = ([each.replace("?", draw * 6) for each in template.split()] for draw in ("aA", "bB"))
+    lives = [each.replace("1", "1xX" * 4).replace("2", "2yY" * 4) for each in live.split()]
     pairs = pair_items(ones, others, lives)
     return " ".join(
         live.split()[pairs[index]] if "?" in each and index in pairs else each
@@ -83,7 +83,17 @@ def kept(template, live):
         ("--token ? --user ? --password ?", "--user 1 --password 2", "--token ? --user 1 --password 2"),
         ("--password ?", "--user 1 --password 2", "--password 2"),
         ("--b=? --a=?", "--a=1 --b=2", "--b=2 --a=1"),
-        ("?", "gone 1", "1"),
+        ("?", "--gone 1", "1"),
+        ("-v --new ?", "--old 1", "-v --new 1"),
+        ("--db=u:?@new -v", "--db=u:1@old", "--db=u:1@old -v"),
+        ("-v --db=u:?@new", "--db=u:1@old", "-v --db=u:1@old"),
+        ("-v --cache=u:?@host", "--db=u:1@host", "-v --cache=u:?@host"),
+        ("--host db --token ?", "--host twelve-chars", "--host db --token ?"),
+        ("--token ?", "--host twelveletter", "--token ?"),
+        ("--port=x --token ?", "--twelve-abc --port=x", "--port=x --token ?"),
+        ("--password ? --host db", "--password short --host 1", "--password short --host db"),
+        ("new ?", "old by-hand", "new by-hand"),
+        ("? ?", "-by-hand 1", "-by-hand 1"),
         ("-a -c --password ?", "-a -b", "-a -c --password ?"),
         ("--token=? --port=x", "--port=x", "--token=? --port=x"),
         ("-v --password ? -x", "--password by-hand", "-v --password by-hand -x"),
@@ -94,15 +104,18 @@ def test_a_random_item_is_known_by_its_text_and_neighbours(template, live, appli
     assert kept(template, live) == applied
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(200))
 def test_each_user_keeps_their_own_password_however_the_list_changes(seed):
     chance = random.Random(seed)
 
-    def users(numbers, **more):
-        return [{"user": f"u{n}", "password": chance.randbytes(8).hex()} | more for n in numbers]
+    def users(numbers, roles, **more):
+        return [
+            {"user": f"u{n}", "role": roles[n], "password": chance.randbytes(8).hex()} | more for n in numbers
+        ]
 
     old, new = (chance.sample(range(12), chance.randint(1, 12)) for _ in range(2))
-    pairs = pair_items(users(new), users(new), users(old, role="a default"))
+    before, after = (chance.choices(["read", "write"], k=12) for _ in range(2))
+    pairs = pair_items(users(new, after), users(new, after), users(old, before, shell="a default"))
     stayed = {index: old.index(number) for index, number in enumerate(new) if number in old}
     assert {index: pairs.get(index) for index in stayed} == stayed
     assert len(set(pairs.values())) == len(pairs)

@@ -31,6 +31,8 @@ def test_only_the_fixed_text_must_match(one, other, live, fits):
     [
         ("Saturday %Y-12-26 20:56:01 UTC", "Sunday %Y-12-27 10:41:02 +1345", True),
         ("%Y-12-26T20:56:01Z", "%Y-12-26T20:56:02Z", True),
+        ("v%Y1226205601", "v%Y1227104102", True),
+        ("%Y-12-26_20h56m01s", "%Y-12-27_10h41m02s", True),
         ("run-%s", "run-%s1", True),
         ("app:oeHgjLHO3x@db-%Y/app", "app:IQ7pkgCh0a@db-%Y/app", False),
         ("app:oeHgjLHO3x@db/%s", "app:IQ7pkgCh0a@db/%s", False),

@@ -13,7 +13,8 @@ _WORD = re.compile(r"([\w+/-]+)")
 _PEM = re.compile(r"-----BEGIN [A-Z ]+-----[\w+/=\s]*?-----END [A-Z ]+-----")
 _BCRYPT = re.compile(r"\$2[aby]\$\d\d\$[./A-Za-z0-9]{53}")
 _LETTERS_AND_DIGITS = re.compile(r"[^\W_]+")
-_OF_A_TIME = re.compile(r"\d[\dTZtz]*|[A-Z]{1,5}|[A-Z][a-z]+")  # 26T20, UTC, Sunday
+# v20261226, 26T20, 21h06m, UTC, Sunday
+_OF_A_TIME = re.compile(r"(?:[A-Za-z]*\d{7})?\d[\dTZtzhms]*|[A-Z]{1,5}|[A-Z][a-z]+")
 
 
 def could_render_as(one: str, other: str, live: str) -> bool:
@@ -27,6 +28,19 @@ def could_render_as(one: str, other: str, live: str) -> bool:
     if not any(_WORD.search(part) for parts in outlines for part in parts):
         return True  # Git has no say in it.
     return len(lives) == len(outlines) and all(map(_fits, outlines, lives))
+
+
+def looks_drawn(one: str, other: str, live: str) -> bool:
+    """Whether `live` has the length and the sorts of characters of two wholly random texts."""
+    if not len(one) == len(other) == len(live):
+        return False
+    drawn, found = _sorts(one + other), _sorts(live)
+    return found <= drawn | {"digit"} and ("upper" in found) == ("upper" in drawn)
+
+
+def _sorts(text: str) -> set[str]:
+    patterns = {"upper": "[A-Z]", "lower": "[a-z]", "digit": "[0-9]", "symbol": "[^A-Za-z0-9]"}
+    return {sort for sort, pattern in patterns.items() if re.search(pattern, text)}
 
 
 def is_time(one: str, other: str) -> bool:
