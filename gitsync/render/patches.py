@@ -35,7 +35,7 @@ async def apply_patches(job: Job, parts: list[Part]) -> list[Part]:
     if duplicates(zip(identities, manifests, strict=True), job.app.namespace):
         return parts  # Our message names both places; Kustomize's would not.
     patched = await _kustomize(job, manifests)
-    if any(each.redrawn for each in manifests):
+    if any(each.redrawn and each is not manifests[number] for number, each in patched.items()):
         # A patch may move, copy or replace a random value; the second render shows where any are now.
         again = await _kustomize(job, [replace(each, body=each.redrawn or each.body) for each in manifests])
         patched = {number: _with_twin(each, again.get(number, each)) for number, each in patched.items()}
@@ -67,7 +67,7 @@ async def _kustomize(job: Job, manifests: list[Manifest]) -> dict[int, Manifest]
 
 def _misses(patches: tuple[Patch, ...], before: list[Manifest], after: list[Manifest]) -> tuple[str, ...]:
     # An earlier patch may have given an object the name or label that a later one selects.
-    bodies = [each.body for each in (*before, *after)]
+    bodies = list({id(each.body): each.body for each in (*before, *after)}.values())
     notices = tuple(
         f"patch {number} of the app changes nothing: {cause}"
         for number, patch in enumerate(patches, 1)
