@@ -40,23 +40,28 @@ def steady_hook_names(part: Part, again: Part, owner: str) -> None:
     ones, others = [n for n in firsts if n not in seconds], [n for n in seconds if n not in firsts]
     if not ones or len(ones) != len(others):
         return
-    stems = dict(zip(ones, map(_stem, ones, others), strict=True))
-    uses = Counter(stem.text for stem in stems.values())
+    twins = dict(zip(ones, others, strict=True))
+    stems = _safe_stems({one: _stem(one, other) for one, other in twins.items()}, firsts)
+    if stems:
+        # In digits, so that it sorts as a time does.
+        suffix = f"{int.from_bytes(hashlib.blake2b(owner.encode()).digest()) % 10**6:06}"
+        _rename(part, {name: stem + suffix for name, stem in stems.items()})
+        _rename(again, {twins[name]: stem + suffix for name, stem in stems.items()})
+
+
+def _safe_stems(stems: dict[str, _Stem], hooks: dict[str, set[_Turn]]) -> dict[str, str]:
+    """Those that tell their hook from all others, and fix its place in each of its turns."""
+    texts = {name: stem.text for name, stem in stems.items() if stem.text}
+    uses = Counter(texts.values())
     starts: defaultdict[_Turn, list[str]] = defaultdict(list)
-    for name, turns in firsts.items():
+    for name, turns in hooks.items():
         for turn in turns:
-            insort(starts[turn], stems[name].text or name if name in stems else name)
-    # In digits, so that it sorts as a time does.
-    suffix = f"{int.from_bytes(hashlib.blake2b(owner.encode()).digest()) % 10**6:06}"
-    steady = {
-        (one, other): stem.text + suffix
-        for (one, stem), other in zip(stems.items(), others, strict=True)
-        if stem.text
-        and uses[stem.text] == 1
-        and all(_decides_order(stem, starts[turn]) for turn in firsts[one])
+            insort(starts[turn], texts.get(name, name))
+    return {
+        name: text
+        for name, text in texts.items()
+        if uses[text] == 1 and all(_decides_order(stems[name], starts[turn]) for turn in hooks[name])
     }
-    for side, each in enumerate((part, again) if steady else ()):
-        _rename(each, {names[side]: name for names, name in steady.items()})
 
 
 def _hooks(part: Part) -> dict[str, set[_Turn]]:

@@ -9,9 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
-from gitsync.sync.plan.random_text import could_render_as, looks_drawn
+from gitsync.sync.plan.random_text import WORD, could_render_as, looks_drawn
 
-_WORD = re.compile(r"[\w+/-]+")
 _NAMING_KEY = re.compile(r"(?i)(?:name|user|id|key)$")  # It outvotes the item's other fields.
 
 _Word = tuple[str, str]  # with the key that it stands under
@@ -121,7 +120,7 @@ def _words(value: Any, key: str = "") -> Iterator[_Word]:
         for item in value:
             yield from _words(item, key)
     elif value is not None:
-        yield from ((key, word) for word in _WORD.findall(str(value)))
+        yield from ((key, word) for word in WORD.findall(str(value)))
 
 
 def _first_word(value: Any) -> _Word | None:

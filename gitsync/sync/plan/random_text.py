@@ -9,7 +9,7 @@ import time
 
 MIN_RANDOM = 8
 
-_WORD = re.compile(r"([\w+/-]+)")
+WORD = re.compile(r"([\w+/-]+)")
 _PEM = re.compile(r"-----BEGIN [A-Z ]+-----[\w+/=\s]*?-----END [A-Z ]+-----")
 _BCRYPT = re.compile(r"\$2[aby]\$\d\d\$[./A-Za-z0-9]{53}")
 _LETTERS_AND_DIGITS = re.compile(r"[^\W_]+")
@@ -25,7 +25,7 @@ def could_render_as(one: str, other: str, live: str) -> bool:
     if len(ones) != len(others):
         return True
     outlines = list(map(_fixed_parts, ones, others))
-    if not any(_WORD.search(part) for parts in outlines for part in parts):
+    if not any(WORD.search(part) for parts in outlines for part in parts):
         return True  # Git has no say in it.
     return len(lives) == len(outlines) and all(map(_fits, outlines, lives))
 
@@ -53,7 +53,7 @@ def is_time(one: str, other: str) -> bool:
 def _fixed_parts(one: str, other: str) -> list[str]:
     """The text before, between and after the random words of a line."""
     anything, parts = ["", ""], [""]
-    pieces, twins = _WORD.split(one), _WORD.split(other)
+    pieces, twins = WORD.split(one), WORD.split(other)
     if len(pieces) != len(twins):
         return anything
     for piece, twin in zip(pieces, twins, strict=True):
