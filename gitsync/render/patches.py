@@ -35,8 +35,9 @@ async def apply_patches(job: Job, parts: list[Part]) -> list[Part]:
     if duplicates(zip(identities, manifests, strict=True), job.app.namespace):
         return parts  # Our message names both places; Kustomize's would not.
     patched = await _kustomize(job, manifests)
-    if any(each.redrawn and each is not manifests[number] for number, each in patched.items()):
+    if any(each.redrawn for each in manifests):
         # A patch may move, copy or replace a random value; the second render shows where any are now.
+        # Also when the first looks untouched: a patch may fix a value at just what was drawn.
         again = await _kustomize(job, [replace(each, body=each.redrawn or each.body) for each in manifests])
         patched = {number: _with_twin(each, again.get(number, each)) for number, each in patched.items()}
     part = Part([patched[number] for number in sorted(patched)])

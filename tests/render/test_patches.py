@@ -1,5 +1,13 @@
+import asyncio
+from dataclasses import replace
+
 import pytest
 
+from gitsync.config.app import App
+from gitsync.model.objects import ObjectId
+from gitsync.render.job import Job
+from gitsync.render.patches import apply_patches
+from gitsync.render.result import Part
 from tests.render.helpers import chart, config_map, deployment, secret
 
 SCALE = {"patch": [{"op": "replace", "path": "/spec/replicas", "value": 3}], "target": {"kind": "Deployment"}}
@@ -119,3 +127,13 @@ async def test_a_random_value_that_a_patch_copies_is_random_there_too(project):
     copy = {"patch": [{"op": "copy", "from": "/data/a", "path": "/data/b"}], "target": {"kind": "ConfigMap"}}
     render = await project.render(chart("web", "a: x{{ randAlpha 12 }}"), patches=[copy])
     assert render.manifests[0].unstable == (("data", "a"), ("data", "b"))
+
+
+async def test_a_patch_fixes_a_random_value_also_when_it_equals_the_first_draw(project):
+    render = await project.render({"a.yaml": config_map(minute="0")})
+    drawn = replace(render.manifests[0], unstable=(("data", "minute"),), redrawn=config_map(minute="37"))
+    part = Part([drawn])
+    part.ids = [ObjectId.of(drawn.body)]
+    app = App.model_validate({"name": "web", "repo": "repo", "patches": [{"patch": config_map(minute="0")}]})
+    [patched] = await apply_patches(Job(app, None, None, asyncio.Semaphore()), [part])
+    assert [(each.body, each.unstable) for each in patched.manifests] == [(config_map(minute="0"), ())]
