@@ -8,6 +8,7 @@ from gitsync.render import checkout, workspace
 from gitsync.render.renderer import Renderer
 from gitsync.source.sources import Sources
 from tests.render.helpers import Link, chart, config_map
+from tests.support.waiting import async_eventually
 
 
 def watch(monkeypatch, module, name, note):
@@ -100,6 +101,7 @@ async def test_only_settings_that_bear_on_rendering_count(project):
 async def test_forgetting_an_app_lets_go_of_its_files(project, parsed):
     await project.render({"a.yaml": config_map()})
     project.renderer.forget("shop")
-    await asyncio.sleep(0)  # The loop holds the last task until its next turn.
+    # The thread that parsed the file may hold it a moment after it gave its result.
+    await async_eventually(lambda: not project.renderer._parsed_files)
     await project.render()
     assert parsed == ["a.yaml", "a.yaml"]
