@@ -12,11 +12,14 @@ from tests.support.manifests import config_map, deployment
 def test_syncs_succeed_through_a_faulty_proxy(cluster):
     with new_world(cluster, rate=0.15, seed=3, stall_seconds=0.3) as world:
         chaos = Chaos(world, seed=3)
-        for _ in range(4):
+        # The seed does not fix how many faults a round meets, since requests arrive in any order.
+        for rounds in range(1, 41):
             for _ in range(5):
                 chaos.change_something()
             world.mend()
             assert [each.message for each in world.sync(approve=True) if each.outcome != "healthy"] == []
+            if rounds >= 4 and world.proxy.faults.total() >= 10:
+                break
 
         assert world.proxy.faults.total() >= 10
         assert world.converge() == []
