@@ -21,7 +21,7 @@ demo: venv
 
 # Programs are installed first, so that a slow download counts against no test's time limit.
 test: venv
-	$(BIN)/gitsync tools install kustomize helm sops age kubectl etcd kube-apiserver
+	$(BIN)/python -m tests.support.programs
 	$(BIN)/pytest -n 2 $(ARGS)
 
 lint: venv

@@ -10,14 +10,11 @@ from hypothesis import HealthCheck, settings
 
 from gitsync.model import redact
 from gitsync.sandbox.sandbox import Sandbox
-from gitsync.tools.install import ensure_program
 from gitsync.tools.locations import tools_dir
 from tests.support.cluster import Cluster
+from tests.support.programs import missing_programs, provided
 from tests.support.project import Project
 from tests.support.repo import Repo
-
-# Tests that need another program (helm3, gitea, flux) call ensure_program themselves.
-PROGRAMS_ON_PATH = ("kustomize", "helm", "sops", "age", "age-keygen", "kubectl")
 
 GIT_CONFIG = """\
 [user]
@@ -33,13 +30,21 @@ settings.register_profile(
 settings.load_profile("repeatable")
 
 
+def pytest_terminal_summary(terminalreporter):
+    outcomes = ("skipped", "failed", "error")
+    reports = [report for outcome in outcomes for report in terminalreporter.stats.get(outcome, ())]
+    if lines := missing_programs(reports):
+        terminalreporter.section("missing programs", yellow=True)
+        terminalreporter.line("\n".join(lines))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _isolated_environment(tmp_path_factory):
     home = tmp_path_factory.mktemp("environment")
     (home / "gitconfig").write_text(GIT_CONFIG)
     (home / "bin").mkdir()
-    for name in PROGRAMS_ON_PATH:
-        (home / "bin" / name).symlink_to(ensure_program(name))
+    for name, path in provided().items():
+        (home / "bin" / name).symlink_to(path)
     variables = {
         "PATH": os.pathsep.join([str(home / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]]),
         "GITSYNC_TOOLS_DIR": tools_dir(),  # still found when a test changes HOME

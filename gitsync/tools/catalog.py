@@ -16,7 +16,6 @@ class Program(NamedTuple):
 _AGE = Package("age", "1.3.1")
 _KUBERNETES_SERVER = Package("kubernetes-server", "1.34.3")
 
-# conda-forge builds no promtool and no jsonnet command: tests take those from PATH.
 PROGRAMS = {
     "age": Program(_AGE),
     "age-keygen": Program(_AGE),

@@ -22,20 +22,32 @@ def ensure_program(name: str) -> Path:
     if path := installed_program(name):
         return path
     package = PROGRAMS[name].package
-    try:
-        tools_dir().mkdir(parents=True, exist_ok=True)
-        with Path(f"{package_dir(package)}.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not installed_program(name):
-                _install(package)
-    except OSError as error:
-        raise ToolError(
-            f"Cannot install {name} in {tools_dir()}: {error.strerror}. "
-            "Set GITSYNC_TOOLS_DIR to a writable folder."
-        ) from error
+    ensure_package(package, wanted=PROGRAMS[name].file or name)
     if path := installed_program(name):
         return path
     raise ToolError(f"The package {package.name} has no {name} for this platform. Install it on PATH.")
+
+
+def ensure_package(package: Package, wanted: str = "") -> Path:
+    """The package's folder, installed first if it is incomplete or lacks the program `wanted`. Blocks."""
+    folder = package_dir(package)
+
+    def is_installed() -> bool:
+        return completion_mark(package).exists() and (folder / "bin" / wanted).exists()
+
+    try:
+        if not is_installed():
+            tools_dir().mkdir(parents=True, exist_ok=True)
+            with Path(f"{folder}.lock").open("w") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                if not is_installed():
+                    _install(package)
+    except OSError as error:
+        raise ToolError(
+            f"Cannot install {wanted or package.name} in {tools_dir()}: {error.strerror}. "
+            "Set GITSYNC_TOOLS_DIR to a writable folder."
+        ) from error
+    return folder
 
 
 def _install(package: Package) -> None:

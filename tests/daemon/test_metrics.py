@@ -10,6 +10,7 @@ from gitsync.model.events import Fetched, Notice, ObjectWritten, Rendered
 from gitsync.model.status import Health, Outcome, SyncStatus
 from gitsync.state.record import Hold, Status
 from tests.daemon.test_logs import DRIFT, FINISHED, REPO, WEB
+from tests.support.programs import need
 
 
 def samples(metrics):
@@ -85,4 +86,4 @@ def test_the_page_holds_no_text_and_passes_promtool():
     page = metrics.render()
     assert b"private" not in page
     assert b"example.com" not in page
-    subprocess.run(["promtool", "check", "metrics"], input=page, check=True)
+    subprocess.run([need("promtool"), "check", "metrics"], input=page, check=True)

@@ -10,6 +10,7 @@ from gitsync.daemon.metrics import Metrics
 from gitsync.model.status import Health, SyncStatus
 from gitsync.state.record import Status
 from tests.daemon.test_logs import FINISHED
+from tests.support.programs import need
 
 ROOT = Path(__file__).parents[2]
 ALERTS = ROOT / "deploy/monitoring/alerts.yaml"
@@ -73,7 +74,7 @@ STORIES = {
 
 
 def promtool(*arguments):
-    done = subprocess.run(["promtool", *arguments], capture_output=True, text=True)
+    done = subprocess.run([need("promtool"), *arguments], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
 

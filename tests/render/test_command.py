@@ -1,4 +1,5 @@
 import asyncio
+import sys
 
 import pytest
 
@@ -11,6 +12,10 @@ local map = import 'map.libsonnet';
 [map(name, std.extVar('colour')) for name in ['a', 'b']]
 """
 LIBRARY = "function(name, c) {apiVersion: 'v1', kind: 'ConfigMap', metadata: {name: name}, data: {colour: c}}"
+JSONNET = """\
+import _jsonnet, os
+print(_jsonnet.evaluate_file("main.jsonnet", jpathdir="vendor", ext_vars={"colour": os.environ["colour"]}))
+"""
 
 
 def command(*argv, **settings):
@@ -22,7 +27,7 @@ def shell(script, **settings):
 
 
 async def test_jsonnet_renders_again_only_when_its_inputs_change(project):
-    jsonnet = command("jsonnet", "-J", "vendor", "-V", "colour", "main.jsonnet", env={"colour": "red"})
+    jsonnet = command(sys.executable, "-c", JSONNET, env={"colour": "red"})
     app = {"path": "app", "renderer": jsonnet | {"inputs": ["lib"]}}
     files = {"app/main.jsonnet": MAIN, "lib/map.libsonnet": LIBRARY, "app/vendor": Link("../lib")}
     assert await project.bodies(files, **app) == [
@@ -32,7 +37,7 @@ async def test_jsonnet_renders_again_only_when_its_inputs_change(project):
     await project.render({"README.md": "other"}, **app)
     assert len(project.renders) == 1
     message = await project.error({"lib/map.libsonnet": "error 'no maps today'"}, **app)
-    assert "app: jsonnet failed: RUNTIME ERROR: no maps today" in message
+    assert message.startswith("app: python") and "RUNTIME ERROR: no maps today" in message
 
 
 async def test_a_script_sees_a_copy_and_none_of_our_environment(project, monkeypatch):

@@ -1,4 +1,3 @@
-import shutil
 import subprocess
 import tempfile
 
@@ -6,6 +5,7 @@ import pytest
 from pydantic import ValidationError
 
 from tests.source.helpers import app, refusal
+from tests.support.programs import need
 from tests.support.sshd import new_key
 
 
@@ -33,8 +33,7 @@ async def test_only_commits_signed_by_a_listed_ssh_key_are_given(sources, repo, 
 
 @pytest.fixture
 def keyring(monkeypatch):
-    if not (shutil.which("gpg") and shutil.which("gpg-agent")):
-        pytest.skip("gpg is not installed")
+    need("gpg")
     with tempfile.TemporaryDirectory() as home:  # short enough for the agent's socket
         monkeypatch.setenv("GNUPGHOME", home)
         yield

@@ -1,10 +1,10 @@
 """Headless Chromium, driven by Playwright. It is the one on PATH: nothing is downloaded."""
 
-import shutil
 from contextlib import asynccontextmanager
 
-import pytest
 from playwright.async_api import async_playwright, expect
+
+from tests.support.programs import need
 
 # The browser talks to the pages under test and to nothing else.
 _OFFLINE = [
@@ -22,10 +22,7 @@ PATIENCE_MS = 30_000
 
 @asynccontextmanager
 async def chromium():
-    """Skips the test where there is none."""
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not program:
-        pytest.skip("there is no chromium on PATH")
+    program = need("chromium", "chromium-browser")
     expect.set_options(timeout=PATIENCE_MS)
     async with (
         async_playwright() as playwright,

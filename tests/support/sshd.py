@@ -2,13 +2,11 @@
 
 import getpass
 import os
-import shutil
 import socket
 import subprocess
 from pathlib import Path
 
-import pytest
-
+from tests.support.programs import need
 from tests.support.waiting import eventually
 
 CONFIG = """\
@@ -27,7 +25,7 @@ AcceptEnv GIT_PROTOCOL
 
 def new_key(path):
     """Writes a private key, and gives the public one."""
-    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", path], check=True)
+    subprocess.run([need("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", path], check=True)
     return Path(f"{path}.pub").read_text().strip()
 
 
@@ -37,12 +35,11 @@ def free_port():
 
 
 class Sshd:
-    """`with Sshd(folder) as server`. Skips the test where there is no sshd."""
+    """`with Sshd(folder) as server`."""
 
     def __init__(self, home):
-        self._program = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
-        if not self._program:
-            pytest.skip("sshd is not installed (Debian: apt-get install openssh-server)")
+        # As root, sshd wants an account and a folder that only the system's package makes.
+        self._program = os.path.realpath(need("sshd", path="/usr/sbin" if os.geteuid() == 0 else None))
         self.home, self.port = Path(home), free_port()
         self.key, self.known_hosts = self.home / "client", self.home / "known hosts"
         new_key(self.key)
