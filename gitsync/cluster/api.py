@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import os
+import ssl
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, nullcontext
@@ -24,9 +25,10 @@ from tenacity import (
 )
 from yarl import URL
 
-from gitsync import __version__
 from gitsync.cluster.credentials import Credentials, Login
 from gitsync.cluster.errors import ApiError
+from gitsync.cluster.impersonation import REVIEWS, Headers, access_review, not_allowed
+from gitsync.cluster.transport import SOCKS_ERRORS, open_session
 from gitsync.model.errors import ClusterUnreachable
 from gitsync.model.objects import Json
 
@@ -46,6 +48,8 @@ PAGE_SIZE = 500
 # The server sends a bookmark about once a minute; longer silence is a dead connection.
 WATCH_SILENCE_SECONDS = 100
 WATCH_SECONDS = 1800
+# How long the right to act as an app's account is taken to last.
+REVIEW_SECONDS = 30
 
 Params = Mapping[str, str]
 
@@ -61,7 +65,9 @@ class Reply:
 class _Connection:
     credentials: Credentials
     slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(MAX_IN_FLIGHT))
-    session: aiohttp.ClientSession | None = None
+    sessions: dict[URL | None, aiohttp.ClientSession] = field(default_factory=dict)  # by proxy
+    allowed_until: dict[tuple[Headers, str], float] = field(default_factory=dict)
+    reviewing: asyncio.Lock = field(default_factory=asyncio.Lock)
     server_date: tuple[str, float] | None = None  # its Date header, and our monotonic clock then
 
 
@@ -94,11 +100,11 @@ class Api:
         return other
 
     async def default_namespace(self) -> str:
-        login, _ = await self._connection.credentials.current()
+        login = await self._connection.credentials.current()
         return login.namespace
 
     async def server(self) -> str:
-        login, _ = await self._connection.credentials.current()
+        login = await self._connection.credentials.current()
         return login.server
 
     def server_time(self) -> float:
@@ -109,8 +115,8 @@ class Api:
         return parsedate_to_datetime(date).timestamp() + time.monotonic() - seen
 
     async def close(self) -> None:
-        if self._connection.session:
-            await self._connection.session.close()
+        for session in self._connection.sessions.values():
+            await session.close()
 
     async def get(self, path: str, params: Params | None = None, accept: str = JSON) -> Json:
         return (await self.send("GET", path, params=params, accept=accept)).body
@@ -207,33 +213,47 @@ class Api:
         headers: dict[str, str],
         limit: aiohttp.ClientTimeout,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        login, authorization = await self._connection.credentials.current()
-        identity = {"Authorization": authorization, "Impersonate-User": self.user}
+        login = await self._connection.credentials.current()
+        identity = await self._impersonation(login)
         if self._guard and method != "GET" and "dryRun" not in params:
             self._guard()
         try:
             # A server that takes a watch but never answers must not cost the whole silence limit.
             async with asyncio.timeout(REQUEST_SECONDS):
-                response = await self._session().request(
+                response = await self._session(login.proxy).request(
                     method,
                     # Paths are quoted already, and parsing them again costs a tenth of a request.
                     URL(f"{login.server}{path}{_query(tuple(params.items()))}", encoded=True),
                     data=data,
-                    headers=headers | {name: value for name, value in identity.items() if value},
+                    headers=[*headers.items(), *login.headers, *identity],
                     timeout=limit,
                     ssl=login.tls,
-                    server_hostname=login.server_name,
-                    proxy=login.proxy,
                     allow_redirects=False,
                 )
             async with response:
                 await self._inspect(response, login)
                 yield response
-        except (aiohttp.ClientError, TimeoutError, OSError, orjson.JSONDecodeError) as error:
+        except (aiohttp.ClientError, TimeoutError, OSError, orjson.JSONDecodeError, *SOCKS_ERRORS) as error:
+            way = f" through the proxy {login.proxy.with_user(None)}" if login.proxy else ""
             raise ClusterUnreachable(
-                f"cannot reach the cluster at {login.server}: {_cause(error)}. "
+                f"cannot reach the cluster at {login.server}{way}: {_cause(error)}. "
                 "Check that it is up and that the kubeconfig's context is the right one"
             ) from None
+
+    async def _impersonation(self, login: Login) -> Headers:
+        if not self.user:
+            return login.impersonation
+        if login.impersonation:
+            connection, pair = self._connection, (login.impersonation, self.user)
+            async with connection.reviewing:
+                if time.monotonic() >= connection.allowed_until.get(pair, 0):
+                    own = self.acting_as(None).urgent()
+                    own._guard = None  # A review writes nothing.
+                    review = await own.send("POST", REVIEWS, access_review(self.user), attempts=1)
+                    if not review.body["status"]["allowed"]:
+                        raise not_allowed(*pair)
+                    connection.allowed_until[pair] = time.monotonic() + REVIEW_SECONDS
+        return (("Impersonate-User", self.user),)
 
     async def _inspect(self, response: aiohttp.ClientResponse, login: Login) -> None:
         if date := response.headers.get("Date"):
@@ -245,14 +265,10 @@ class Api:
             content = await response.read()
             raise ApiError.from_reply(response.status, content, response.headers.get("Retry-After", ""))
 
-    def _session(self) -> aiohttp.ClientSession:
-        if self._connection.session is None:
-            self._connection.session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=90),
-                headers={"User-Agent": f"gitsync/{__version__}"},
-                cookie_jar=aiohttp.DummyCookieJar(),
-            )
-        return self._connection.session
+    def _session(self, proxy: URL | None) -> aiohttp.ClientSession:
+        if proxy not in self._connection.sessions:
+            self._connection.sessions[proxy] = open_session(proxy)
+        return self._connection.sessions[proxy]
 
 
 @lru_cache(maxsize=64)
@@ -287,6 +303,10 @@ def _cause(error: Exception) -> str:
             return "no answer in time"
         case aiohttp.ClientConnectorCertificateError():
             return f"its certificate is not trusted ({error.certificate_error})"
+        case ssl.SSLCertVerificationError():
+            return f"its certificate is not trusted ({error})"
+        case aiohttp.ClientHttpProxyError():
+            return f"the proxy answered {error.status} {error.message}"
         case aiohttp.ClientConnectorDNSError():
             return "its name does not resolve"
         case aiohttp.ClientConnectorError() if isinstance(error.os_error, ConnectionRefusedError):

@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 import pytest
 import yaml
 
-from gitsync.cluster import credentials
+from gitsync.cluster import credentials, exec_plugin
+from gitsync.cluster.errors import ApiError
 from gitsync.model.errors import ClusterUnreachable, UsageError
 from gitsync.model.redact import redact
 
@@ -90,7 +91,7 @@ async def test_a_failing_plugin_is_quoted(with_plugin, connect, script, cause):
 
 
 async def test_a_silent_plugin_is_given_up(with_plugin, connect, tmp_path, monkeypatch):
-    monkeypatch.setattr(credentials, "LOAD_SECONDS", 0.1)
+    monkeypatch.setattr(exec_plugin, "PLUGIN_SECONDS", 0.5)
     os.mkfifo(tmp_path / "answer")
     with pytest.raises(ClusterUnreachable, match="gave no answer"):
         await connect(with_plugin("cat answer")).server()
@@ -163,3 +164,22 @@ async def test_an_unusable_kubeconfig_is_explained(connect, tmp_path, text, caus
     with pytest.raises(UsageError, match=cause) as refusal:
         await connect(tmp_path / "config").server()
     assert "private-value" not in str(refusal.value)
+
+
+async def test_an_apps_account_gives_no_more_than_the_impersonated_user_may_take(
+    sandbox, cluster, namespace, kubeconfig, connect
+):
+    api = connect(kubeconfig({"token": sandbox.token, "as": "readonly", "as-groups": [namespace]}))
+    assert await user_of(api) == "readonly"
+    with pytest.raises(ApiError, match="forbidden"):
+        await api.send("POST", f"/api/v1/namespaces/{namespace}/configmaps", {"metadata": {"name": "a"}})
+
+    grant = "create role act --verb=impersonate --resource=serviceaccounts --resource-name=deployer"
+    cluster.kubectl(*grant.split(), "-n", namespace)
+    cluster.kubectl("create", "rolebinding", "act", "--role=act", f"--group={namespace}", "-n", namespace)
+    with pytest.raises(ApiError, match=r"readonly.* cannot impersonate .*:root"):
+        await user_of(api.acting_as(f"system:serviceaccount:{namespace}:root"))
+    deployer = api.acting_as(f"system:serviceaccount:{namespace}:deployer")
+    review = await deployer.send("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
+    assert review.body["status"]["userInfo"]["username"] == deployer.user
+    assert namespace not in review.body["status"]["userInfo"]["groups"]
