@@ -9,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from gitsync.model import redact
+from gitsync.model.masks import Masks
 from gitsync.sandbox.sandbox import Sandbox
 from gitsync.tools.locations import tools_dir
 from tests.support.cluster import Cluster
@@ -70,7 +71,7 @@ def _isolated_environment(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _no_known_secrets(monkeypatch):
     """Else one test's secret would garble another's output, or hide its leak."""
-    monkeypatch.setattr(redact, "_values", redact._Values())
+    monkeypatch.setattr(redact, "_process", Masks())
 
 
 @pytest.fixture(scope="session")

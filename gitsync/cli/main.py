@@ -15,6 +15,7 @@ from gitsync import __version__
 from gitsync.cli.output import say, say_error
 from gitsync.cli.signals import raise_on_signals
 from gitsync.model.errors import GitsyncError
+from gitsync.model.redact import mask_for_any_app
 
 # Each command's module and function. Only the one that is called gets imported.
 COMMANDS = {
@@ -112,12 +113,12 @@ def _explain_call(message: str, command: str) -> None:
 
 def _explain_failure(error: Exception) -> int:
     if os.environ.get("GITSYNC_DEBUG") == "1":
-        say("".join(traceback.format_exception(error)))
+        say(mask_for_any_app("".join(traceback.format_exception(error))))
     while isinstance(error, ExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, GitsyncError):
         say_error(str(error))
         return error.exit_code
-    cause = str(error).partition("\n")[0]
+    cause = mask_for_any_app(str(error)).partition("\n")[0]
     say_error(f"unexpected {type(error).__name__}: {cause}. GITSYNC_DEBUG=1 shows where it arose")
     return 1

@@ -8,8 +8,8 @@ import typer
 from gitsync.cli import options
 from gitsync.cli.output import say, write_result
 from gitsync.cli.signals import run_async
-from gitsync.model.objects import Manifest
-from gitsync.model.redact import mask_object
+from gitsync.model.objects import Json
+from gitsync.model.redact import mask_object, masking
 
 if TYPE_CHECKING:
     from gitsync.config.app import App
@@ -44,25 +44,25 @@ def render(
     from gitsync.model.yamltext import dump_yaml
 
     target = Target(apps or (), config, source, ref, path, name, namespace, values or (), trust_ref)
-    manifests = run_async(_rendered(target.setup(), target.names))
-    objects = [mask_object(each.body, sensitive=each.sensitive) for each in manifests]
+    objects = run_async(_rendered(target.setup(), target.names))
     if output == "json":
         write_result(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}, indent=2) + "\n")
     else:
         write_result("---\n".join(map(dump_yaml, objects)))
 
 
-async def _rendered(setup: "Setup", names: Sequence[str]) -> list[Manifest]:
+async def _rendered(setup: "Setup", names: Sequence[str]) -> list[Json]:
     from gitsync.cli.each_app import combined, for_each_app
     from gitsync.sync.load import Loader
 
     loader = Loader(lambda _: None, setup.stdin)
 
-    async def manifests(app: "App") -> Sequence[Manifest]:
+    async def manifests(app: "App") -> Sequence[Json]:
         rendered = await loader.renderer.render(app, (await loader.fetch(app)).tree)
         for notice in rendered.notices:
             say(f"note: {app.name}: {notice}" if len(apps) > 1 else f"note: {notice}")
-        return rendered.manifests
+        with masking(rendered.masks):
+            return [mask_object(each.body, sensitive=each.sensitive) for each in rendered.manifests]
 
     try:
         apps = await loader.select(setup.settings.apps, names)

@@ -7,7 +7,7 @@ from gitsync.model.objects import Json, dig
 
 
 class ApiError(GitsyncError):
-    """Its text is the server's own, and may quote a secret: pass it through `redact`."""
+    """Its text is the server's own, and may quote a secret: pass it through `mask`."""
 
     def __init__(self, code: int, status: Json, retry_after: float = 0) -> None:
         self.code = code

@@ -33,7 +33,7 @@ from gitsync.model.events import (
     Waiting,
 )
 from gitsync.model.objects import Json
-from gitsync.model.redact import redact
+from gitsync.model.redact import mask_for_any_app, redact
 from gitsync.model.status import Health, Outcome
 from gitsync.state.encoding import clip
 
@@ -92,9 +92,9 @@ class _Line(logging.Formatter):
             **getattr(record, "fields", {"logger": record.name}),
         }
         if record.exc_info and (error := record.exc_info[1]):
-            fields["message"] += f": {_cause(error)}"
+            fields["message"] += f": {mask_for_any_app(_cause(error))}"
             if self.tracebacks:
-                fields["traceback"] = "".join(traceback.format_exception(error))
+                fields["traceback"] = mask_for_any_app("".join(traceback.format_exception(error)))
         fields = {key: _safe(value) for key, value in fields.items() if value not in (None, "")}
         if self.as_json:
             return orjson.dumps(fields).decode()

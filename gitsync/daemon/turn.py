@@ -4,7 +4,7 @@ from gitsync.daemon import gates
 from gitsync.daemon.goal import Goal
 from gitsync.daemon.versions import Versions
 from gitsync.model.errors import GitsyncError
-from gitsync.model.redact import redact
+from gitsync.model.redact import mask
 from gitsync.model.status import Outcome, SyncStatus
 from gitsync.state.encoding import fit
 from gitsync.state.record import Record, Status
@@ -85,5 +85,5 @@ class Turn:
 
 
 def is_recorded(error: GitsyncError | None, status: Status) -> bool:
-    message = fit(Status(message=redact(str(error)))).message
+    message = fit(Status(message=mask(str(error)))).message
     return (status.sync, status.message, status.left_behind) == (SyncStatus.FAILED, message, False)

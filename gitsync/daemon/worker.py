@@ -13,6 +13,7 @@ from gitsync.daemon.polling import Poller
 from gitsync.daemon.supervision import keep_running
 from gitsync.daemon.turn import Turn, is_recorded
 from gitsync.daemon.versions import Versions
+from gitsync.model.redact import masking
 from gitsync.model.status import SyncStatus
 from gitsync.state.overview import Overview
 from gitsync.state.record import Record, Status
@@ -73,7 +74,8 @@ class Worker:
     async def _work(self) -> None:
         while True:
             rings, started = self._bell.rings, time.monotonic()
-            pause = await self._turn()
+            with masking(self._engine.loader.renderer.masks(self.name)):
+                pause = await self._turn()
             # A large app that events keep waking leaves the others half the time.
             rested = min(time.monotonic() - started, MAX_REST_SECONDS) + time.monotonic()
             await self._bell.wait(rings, pause)

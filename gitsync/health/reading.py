@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gitsync.model.objects import Json, dig
-from gitsync.model.redact import redact
+from gitsync.model.redact import mask
 from gitsync.model.status import Health, Verdict
 
 MAX_QUOTE = 300
@@ -45,7 +45,7 @@ def type_of(body: Json) -> tuple[str, str]:
 
 def quote(said: str, limit: int = MAX_QUOTE) -> str:
     """One short line. Secrets go first: once cut or rewrapped they could no longer be recognised."""
-    line = " ".join(redact(said).split())
+    line = " ".join(mask(said).split())
     return line if len(line) <= limit else line[: limit - 3] + "..."
 
 

@@ -8,11 +8,11 @@ import asyncio
 import re
 from collections.abc import Callable, Collection
 
+from gitsync.model.masks import MASK, MIN_LENGTH, has_phrase
 from gitsync.model.objects import Manifest, dig
-from gitsync.model.redact import MASK, MIN_LENGTH, conceal
-from gitsync.model.yamltext import decode
-from gitsync.render.archive import every_file
+from gitsync.model.redact import masks_in_force
 from gitsync.render.job import Job
+from gitsync.render.public import app_names, committed_text
 from gitsync.render.sops import scalars
 from gitsync.render.workspace import Workspace
 from gitsync.tools.run import Completed
@@ -32,16 +32,14 @@ def words(text: str) -> list[str]:
     return _WORD.findall(text.casefold())
 
 
-def public_words(job: Job) -> set[str]:
-    """Those of the files as they are committed, the app's settings and the cluster's version. Blocks."""
+def public_words(job: Job, files: str) -> set[str]:
+    """Those of the files as they are committed, the app's settings and the cluster's version."""
     app = job.app
     texts = [_FROM_PROGRAMS, app.model_dump_json(include={"name", "namespace", "substitute"})]
     texts += [str(app.helm.release_name), job.capabilities.version if job.capabilities else ""]
     texts += (f"{path} {value}" for path, value in scalars(app.helm.values))
     texts += job.capabilities.api_versions if job.capabilities else ()
-    for files in job.readable:
-        texts += (f"{path} {decode(data)}" for path, data in every_file(files, ""))
-    return {word for text in texts for word in words(text)}
+    return {word for text in (*texts, files) for word in words(text)}
 
 
 def finder(secrets: Collection[str]) -> Callable[[str], bool]:
@@ -68,7 +66,9 @@ def _has_any(text: str, pieces: Collection[str]) -> bool:
 
 def conceal_derived(job: Job, manifests: list[Manifest]) -> None:
     """Has each field of the sensitive ones hidden that may come from a decrypted value. Blocks."""
-    known, holds_secret = public_words(job), finder(job.decrypted)
+    masks, files = masks_in_force(), committed_text(job)
+    known = public_words(job, files)
+    holds_secret = finder([secret for secret in job.decrypted if not has_phrase(files, secret)])
     for body in (manifest.body for manifest in manifests):  # Every message shows these.
         names = (
             body["apiVersion"],
@@ -79,14 +79,15 @@ def conceal_derived(job: Job, manifests: list[Manifest]) -> None:
     for manifest in manifests:
         for _, value in scalars(manifest.body) if manifest.sensitive else ():
             if not known.issuperset(words(str(value))) or holds_secret(str(value)):
-                conceal(value)
+                masks.conceal(value)
 
 
 async def safe_complaint(job: Job, space: Workspace, done: Completed) -> str:
     """What a program said that was given the job's decrypted values."""
+    masks_in_force().show(app_names(job))
     if not job.decrypted:
         return space.complaint(done)
-    public = await asyncio.to_thread(public_words, job)
+    public = await asyncio.to_thread(lambda: public_words(job, committed_text(job)))
     said = space.complaint(done, job.decrypted)
     return await asyncio.to_thread(_without_pieces, said, job.decrypted, public)
 
@@ -98,6 +99,8 @@ def _without_pieces(message: str, secrets: Collection[str], public: Collection[s
 
     def shown(match: re.Match[str]) -> str:
         word = match[0].casefold().replace(",", "")
+        if masks_in_force().is_name(match[0]):
+            return match[0]
         if word in public:
             return MASK if word in pieces and len(word) >= MIN_PIECE else match[0]
         related = len(word) >= MIN_PIECE and any(word in piece or piece in word for piece in long_pieces)

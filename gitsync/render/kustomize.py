@@ -14,7 +14,7 @@ import orjson
 from gitsync.model.errors import ManifestError, Problem
 from gitsync.model.fields import FieldPath, Step, get_field, item_steps
 from gitsync.model.objects import Json, Manifest, Origin, dig
-from gitsync.model.redact import is_secret, protect, protect_object
+from gitsync.model.redact import is_secret, protect_in_app, protect_object
 from gitsync.model.yamltext import decode, dump_yaml, load_documents
 from gitsync.render.archive import survey
 from gitsync.render.checkout import refusal
@@ -25,6 +25,7 @@ from gitsync.render.hiding import conceal_derived, finder, safe_complaint
 from gitsync.render.inflation import add_helm_charts
 from gitsync.render.job import Job, together
 from gitsync.render.output import from_file, mark_unstable, read_output
+from gitsync.render.public import note_inputs
 from gitsync.render.references import References, source_of
 from gitsync.render.result import Part
 from gitsync.render.sops import decrypt, may_hold_ciphertext, scalars
@@ -94,7 +95,7 @@ def _gather(job: Job, directory: str) -> tuple[References, Layout]:
 def _inspect(job: Job, references: References, layout: Layout) -> _Index:
     """Reads the files first: our errors have lines and limits, and Kustomize's quote Secrets."""
     index: _Index = {}
-    problems = []
+    problems, committed = [], []
     for path, (real, role) in references.files.items():
         data = layout.files[path]
         if path in references.env_files:
@@ -103,9 +104,9 @@ def _inspect(job: Job, references: References, layout: Layout) -> _Index:
             except UnicodeError:
                 problems.append(Problem("it is not UTF-8 text", "Save the file as UTF-8 text.", real))
         if role == "secret":
-            protect(text := decode(data))
+            protect_in_app(text := decode(data))
             for value in re.findall(r"^[\w.-]+=(.*)", text, re.MULTILINE):
-                protect(value)
+                protect_in_app(value)
         elif role != "data":
             try:
                 documents = job.checkout.parse(data, real)
@@ -118,6 +119,7 @@ def _inspect(job: Job, references: References, layout: Layout) -> _Index:
                 for body, place in unpack(document):
                     if isinstance(body, dict):
                         protect_object(body)
+                        committed += [] if may_hold_ciphertext(job.readable[0][path]) else [body]
                         names = index.setdefault((path, str(body.get("kind"))), {})
                         line = place(()) if place.prefix else document.line
                         names.setdefault(str(dig(body, "metadata", "name")), line)
@@ -125,6 +127,7 @@ def _inspect(job: Job, references: References, layout: Layout) -> _Index:
                             problems += identity_problems(Manifest(body, Origin(real, line), line_of=place))
     if problems:
         raise ManifestError(problems)
+    note_inputs(committed)
     return index
 
 

@@ -10,6 +10,7 @@ from gitsync.render.checks import is_never_applied
 from gitsync.render.documents import Tracer, collect
 from gitsync.render.hook_names import steady_hook_names
 from gitsync.render.job import Job
+from gitsync.render.public import note_generated
 from gitsync.render.result import Part
 from gitsync.render.sops import ciphertext_problems
 
@@ -24,6 +25,7 @@ def read_output(job: Job, stdout: bytes, program: str, trace: Tracer) -> Part:
         return Part(problems=tuple(error.problems))
     part = collect(documents, program, job.app.substitute, trace)
     part.problems += tuple(ciphertext_problems(part.manifests, stdout))
+    note_generated(job, part.manifests)
     return part
 
 

@@ -12,7 +12,7 @@ from gitsync.config.rendering import Patch
 from gitsync.model.errors import ManifestError
 from gitsync.model.fields import ABSENT, FieldPath, differing_paths, get_field, with_field
 from gitsync.model.objects import Json, Manifest, ObjectId, Origin, annotations, dig
-from gitsync.model.redact import is_concealed, protect, protect_object
+from gitsync.model.redact import masks_in_force, protect_in_app, protect_object
 from gitsync.model.yamltext import dump_yaml, load_documents
 from gitsync.render.checkout import refusal
 from gitsync.render.checks import duplicates, identity_problems, is_never_applied, value_problems
@@ -59,7 +59,7 @@ async def _kustomize(job: Job, manifests: list[Manifest]) -> dict[int, Manifest]
         general = "Check each patch and its target against `gitsync render` without them."
         # From the objects, since those of an earlier render were not decrypted by this one.
         values = (value for each in manifests if each.sensitive for _, value in scalars(each.body))
-        secrets = job.decrypted | {str(value) for value in values if is_concealed(value)}
+        secrets = job.decrypted | {str(value) for value in values if masks_in_force().is_concealed(value)}
         readable = [{"": layout.files["kustomization.yaml"]}]
         said = await safe_complaint(replace(job, decrypted=secrets, readable=readable), space, done)
         raise refusal(_WHERE, f"kustomize failed: {said}", next(filter(None, hints), general))
@@ -113,7 +113,7 @@ def read_patch(text: str, target: Any, where: str) -> list[Any]:
         if "Secret" in (dig(value, "kind"), dig(target, "kind")):
             for path, written in scalars(value):
                 if _is_secret_value(value, path):
-                    protect(str(written))
+                    protect_in_app(str(written))
     return values
 
 

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 
 from gitsync.model.errors import ManifestError, Problem
 from gitsync.model.objects import ObjectId
-from gitsync.model.redact import redact
+from gitsync.model.redact import mask, masks_in_force
 from gitsync.render.checkout import Found, inside, is_unchanged, refusal
 from gitsync.render.checks import duplicates
 from gitsync.render.command import run_command
@@ -18,6 +18,7 @@ from gitsync.render.kustomize import build_kustomization
 from gitsync.render.output import unstable_notice
 from gitsync.render.patches import apply_patches
 from gitsync.render.plain import BUILD_FILES, CHART, KUSTOMIZATIONS, Listing, ParsedFiles, Parser
+from gitsync.render.public import note_objects
 from gitsync.render.result import Capabilities, Inputs, Part, Render
 from gitsync.source.listing import join
 
@@ -48,10 +49,12 @@ class Pipeline:
         job = self.job
         parts = await self._gather()
         problems = self._problems + [problem for part in parts for problem in part.problems]
+        await self._note(parts, complete=not problems and not job.app.patches)
         if job.app.patches:
             if problems:
                 raise _failure(problems)
             parts = await apply_patches(job, parts)
+            await self._note(parts, complete=True)
         manifests = [manifest for part in parts for manifest in part.manifests]
         identities: list[ObjectId] = [identity for part in parts for identity in part.ids]
         problems += [fault for part in parts for fault in part.faults]
@@ -64,8 +67,17 @@ class Pipeline:
             notices[MAX_NOTICES:] = [f"... and {len(notices) - MAX_NOTICES} more notices"]
         tests = tuple(test for part in parts for test in part.tests)
         return Render(
-            tuple(manifests), tuple(map(redact, notices)), job.checkout.inputs, job.capabilities, tests
+            tuple(manifests),
+            tuple(map(mask, notices)),
+            job.checkout.inputs,
+            job.capabilities,
+            tests,
+            masks_in_force(),
         )
+
+    async def _note(self, parts: list[Part], complete: bool) -> None:
+        manifests = [manifest for part in parts for manifest in part.manifests]
+        await asyncio.to_thread(note_objects, self.job, manifests, complete=complete)
 
     async def _gather(self) -> list[Part]:
         job = self.job

@@ -116,8 +116,8 @@ class Parser:
 
     def __init__(self, job: Job, cache: ParsedFiles) -> None:
         self._job, self._cache = job, cache
-        # Plaintext is shared only among apps that have the same key.
-        self._scope = repr((job.app.substitute, job.app.decryption))
+        # Plaintext is not shared: an app's masks learn its secrets as it decrypts them.
+        self._scope = repr((job.app.substitute, job.app.decryption, job.app.decryption and job.app.name))
         self.parts: dict[str, Part] = {}
         self.encrypted: list[tuple[Found, bytes]] = []
 

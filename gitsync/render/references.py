@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 from gitsync.model.errors import ManifestError, Problem
 from gitsync.model.fields import FieldPath, format_path
 from gitsync.model.objects import Json, dig
-from gitsync.model.redact import protect
+from gitsync.model.redact import protect_in_app
 from gitsync.model.yamltext import MAX_DEPTH, Document, decode, load_documents
 from gitsync.render.checkout import Found, inside, refusal
 from gitsync.render.documents import unpack
@@ -223,7 +223,7 @@ class References:
         self._add_all(holder, files + envs, role)
         self.env_files.update(posixpath.normpath(join(holder.directory, env.value)) for env in envs)
         for literal in holder.texts(*keys, "literals") if role == "secret" else ():
-            protect(literal.value.split("=", 1)[-1].strip("\"'"))
+            protect_in_app(literal.value.split("=", 1)[-1].strip("\"'"))
 
     def _plugins(self, file: str, data: bytes, directory: str) -> None:
         for document in load_documents(data, file):

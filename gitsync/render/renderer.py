@@ -8,7 +8,8 @@ from weakref import WeakValueDictionary
 from gitsync.config.app import App
 from gitsync.model.errors import ManifestError, Problem
 from gitsync.model.events import Listener, Rendered
-from gitsync.model.redact import redact
+from gitsync.model.masks import Masks
+from gitsync.model.redact import mask, masking
 from gitsync.render.checkout import Checkout, is_unchanged
 from gitsync.render.job import CapabilitySource, Job
 from gitsync.render.pipeline import Build, Pipeline
@@ -50,6 +51,7 @@ class _Flight:
 
 @dataclass
 class _Memory:
+    masks: Masks
     app: App | None = None
     settings: str = ""
     outcomes: list[_Outcome] = field(default_factory=list)  # the last used comes first
@@ -74,14 +76,19 @@ class Renderer:
         self._listener = listener
         self._apps: dict[str, _Memory] = {}
         self._parsed_files: ParsedFiles = WeakValueDictionary()
+        self._masks: WeakValueDictionary[str, Masks] = WeakValueDictionary()
         self._turns = asyncio.Semaphore(MAX_RUNNING)
+
+    def masks(self, app_name: str) -> Masks:
+        """Each render of the app adds to them, be it a failed one."""
+        return self._masks.setdefault(app_name, Masks())
 
     async def render(self, app: App, tree: Tree, capabilities: CapabilitySource | None = None) -> Render:
         """The same Render object for as long as the app's settings and inputs are the same.
 
         Raises ManifestError with all problems together, or another GitsyncError.
         """
-        memory = self._apps.get(app.name) or self._apps.setdefault(app.name, _Memory())
+        memory = self._apps.get(app.name) or self._apps.setdefault(app.name, _Memory(self.masks(app.name)))
         settings = memory.settings_of(app)
         for outcome in memory.outcomes:
             if outcome.settings != settings or not is_unchanged(outcome.inputs, tree):
@@ -94,7 +101,8 @@ class Renderer:
         key = settings, tree.entry(""), capabilities is None
         if key not in memory.flights:
             job = Job(app, Checkout(tree), capabilities, self._turns)
-            memory.flights[key] = _Flight(asyncio.create_task(self._render(job, memory, settings)))
+            with masking(memory.masks):
+                memory.flights[key] = _Flight(asyncio.create_task(self._render(job, memory, settings)))
         flight = memory.flights[key]
         flight.callers += 1
         try:
@@ -124,7 +132,7 @@ class Renderer:
         try:
             result = await pipeline.run()
         except ManifestError as error:
-            result = [replace(problem, cause=redact(problem.cause)) for problem in error.problems]
+            result = [replace(problem, cause=mask(problem.cause)) for problem in error.problems]
         source = settings, job.checkout.inputs, job.asked_cluster, job.capabilities
         outcome = _Outcome(*source, result, pipeline.builds, pipeline.parts)
         if isinstance(result, Render):

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from gitsync.model.errors import Problem
+from gitsync.model.masks import Masks
 from gitsync.model.objects import Manifest, ObjectId
 
 Inputs = Mapping[str, str | None]
@@ -24,6 +25,7 @@ class Render:
     # Set only where the render used them.
     capabilities: Capabilities | None
     tests: tuple[ObjectId, ...] = ()  # Helm's test hooks, which are left out
+    masks: Masks = field(default_factory=Masks, compare=False)  # the app's, the same for all its renders
 
 
 @dataclass(slots=True, weakref_slot=True)

@@ -12,7 +12,7 @@ from typing import Any
 from gitsync.model.errors import ManifestError, Problem, UsageError
 from gitsync.model.fields import FieldPath
 from gitsync.model.objects import Manifest, dig
-from gitsync.model.redact import is_secret, protect
+from gitsync.model.redact import is_secret, masks_in_force, protect_in_app
 from gitsync.model.yamltext import MAX_BYTES, decode, load_documents
 from gitsync.render.checkout import refusal
 from gitsync.render.checks import problem_at
@@ -147,17 +147,18 @@ def _protect_secrets(encrypted: str, plaintext: bytes, form: str, path: str) -> 
         documents = load_documents(encrypted.encode(), path), load_documents(plaintext, path)
         for before, after in zip(*documents, strict=False):
             was_readable = {(_keys(at), value) for at, value in scalars(before.value)}
-            secrets.update(
-                value if isinstance(value, str) else json.dumps(value)
-                for at, value in scalars(after.value)
-                if (_keys(at), value) not in was_readable and not _is_identity(at, after.value)
-            )
+            for at, value in scalars(after.value):
+                if (_keys(at), value) not in was_readable and not _is_identity(at, after.value):
+                    secrets.add(value if isinstance(value, str) else json.dumps(value))
+                    # The field stays hidden even if a name has the same text.
+                    if (field := _keys(at)[-1:]) not in ((), ("name",), ("namespace",), ("kind",)):
+                        masks_in_force().conceal(value, str(field[0]))
     secrets.discard("")
     # Helm prints a long number as 9.18273645e+08.
     numbers = [secret for secret in secrets if re.fullmatch(r"[1-9][0-9]{6,15}", secret)]
     secrets.update(f"{n[0]}.{n[1:]}".rstrip("0").rstrip(".") + f"e+{len(n) - 1:02}" for n in numbers)
     for secret in secrets:
-        protect(secret)
+        protect_in_app(secret)
     return secrets
 
 

@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gitsync.model.errors import ToolError
-from gitsync.model.redact import MASK, MIN_LENGTH, redact
+from gitsync.model.masks import MASK, MIN_LENGTH
+from gitsync.model.redact import mask, masks_in_force
 from gitsync.model.yamltext import MAX_BYTES
 from gitsync.tools.run import Completed, run_program
 
@@ -111,9 +112,10 @@ async def workspace(layout: Layout, *, in_memory: bool = False) -> AsyncIterator
 
 def complaint(stderr: str, returncode: int, secrets: Iterable[str] = ()) -> str:
     """A program's error output as one short line that is safe to show."""
-    text = redact(stderr)
+    text = mask(stderr)
     for secret in secrets:
-        if 0 < len(secret.strip()) < MIN_LENGTH:  # too short to hide in every message, but not in this one
+        # Too short to hide in every message, but not in this one.
+        if 0 < len(secret.strip()) < MIN_LENGTH and not masks_in_force().is_name(secret.strip()):
             text = re.sub(rf"(?<!\w){re.escape(secret.strip())}(?!\w)", MASK, text)
     noise = ("# Warning", "Use --debug flag")
     lines = (line.strip().removeprefix("Error: ") for line in text.splitlines() if not line.startswith(noise))

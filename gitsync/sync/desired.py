@@ -9,7 +9,7 @@ from gitsync.model.errors import Problem
 from gitsync.model.fields import FieldPath, format_path
 from gitsync.model.hooks import Hook
 from gitsync.model.objects import Json, Manifest, ObjectId
-from gitsync.model.redact import redact
+from gitsync.model.redact import mask
 from gitsync.sync.digests import digest
 
 MAX_CAUSE = 1000
@@ -47,7 +47,7 @@ class Desired:
 
     def problem(self, cause: str, fix: str = "", path: FieldPath = ()) -> Problem:
         # Redacted first: a secret that is cut short would no longer be recognised.
-        cause = redact(f"{format_path(path)} {cause}" if path else cause)[:MAX_CAUSE]
+        cause = mask(f"{format_path(path)} {cause}" if path else cause)[:MAX_CAUSE]
         return Problem(cause, fix, str(self.manifest.locate(path) if path else self.manifest.origin), self.id)
 
 

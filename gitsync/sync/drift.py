@@ -8,7 +8,7 @@ from gitsync.model.changes import Action, Change
 from gitsync.model.errors import Problem
 from gitsync.model.events import AlertKind
 from gitsync.model.objects import ObjectId
-from gitsync.model.redact import redact
+from gitsync.model.redact import mask
 from gitsync.state.encoding import fit_change
 from gitsync.state.record import Drift
 from gitsync.sync.check.step import Step
@@ -81,7 +81,7 @@ class Drifts:
     def could_not_write(self, round: Round, candidate: Candidate | Step, problem: Problem) -> None:
         known = candidate.change if isinstance(candidate, Step) else None
         change = known or Change(candidate.desired.id, Action.UPDATE, drift=True)
-        note = redact(f"It cannot be put back: {problem.cause}")
+        note = mask(f"It cannot be put back: {problem.cause}")
         self._settle(round, candidate, replace(change, note=note), time.monotonic() + RETRY_SECONDS)
 
     def record(self, round: Round, steps: Sequence[Step]) -> None:

@@ -11,7 +11,7 @@ from gitsync.config.app import App
 from gitsync.model.commit import Commit, short
 from gitsync.model.errors import ClusterUnreachable, GitsyncError, StateError, UsageError
 from gitsync.model.events import SyncFinished
-from gitsync.model.redact import redact
+from gitsync.model.redact import mask, masking
 from gitsync.model.status import Health, Outcome, SyncStatus
 from gitsync.state.requests import read_requests
 from gitsync.sync.engine import Engine
@@ -43,14 +43,16 @@ async def sync_apps(engine: Engine, apps: Sequence[App], options: SyncOptions) -
         except (UsageError, ClusterUnreachable):
             raise
         except GitsyncError as error:
-            failure = (Outcome.FAILED, SyncStatus.FAILED, Health.UNKNOWN, redact(str(error)))
+            failure = (Outcome.FAILED, SyncStatus.FAILED, Health.UNKNOWN, mask(str(error)))
             result = Rollout(Commit(""), "", 0).result(app, *failure, {})
             engine.emit(result)
             return result
 
     try:
         async with asyncio.TaskGroup() as group:
-            tasks.update({app.name: group.create_task(run(app)) for app in apps})
+            for app in apps:
+                with masking(engine.loader.renderer.masks(app.name)):
+                    tasks[app.name] = group.create_task(run(app))
     except* GitsyncError as errors:
         raise errors.exceptions[0] from None
     if engine.configured_in:

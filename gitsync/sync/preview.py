@@ -2,6 +2,7 @@
 
 from gitsync.config.app import App
 from gitsync.model.changes import Preview
+from gitsync.model.redact import masking
 from gitsync.sync.engine import Engine
 from gitsync.sync.examine import examine
 from gitsync.sync.prepare.revision import Revision, Revisions
@@ -11,8 +12,9 @@ from gitsync.sync.setup import SyncOptions
 
 
 async def preview(engine: Engine, app: App, adopt: bool = False) -> Preview:
-    revision = await Revisions(engine, read_only=True).at(app, await engine.loader.fetch(app))
-    return await preview_revision(engine, app, revision, SyncOptions(adopt=adopt))
+    with masking(engine.loader.renderer.masks(app.name)):
+        revision = await Revisions(engine, read_only=True).at(app, await engine.loader.fetch(app))
+        return await preview_revision(engine, app, revision, SyncOptions(adopt=adopt))
 
 
 async def preview_revision(engine: Engine, app: App, revision: Revision, options: SyncOptions) -> Preview:

@@ -13,7 +13,7 @@ from gitsync.model.changes import Action, Change
 from gitsync.model.errors import GitsyncError
 from gitsync.model.events import Alert, Notice, ObjectWritten
 from gitsync.model.objects import ObjectId
-from gitsync.model.redact import redact
+from gitsync.model.redact import mask
 from gitsync.state.inventory import Entry
 from gitsync.state.key import DigestKey
 from gitsync.sync.desired import Desired
@@ -94,7 +94,7 @@ class Round:
         return self.rollout.step(name) if self.rollout else nullcontext()
 
     def notice(self, message: str) -> None:
-        if (message := redact(message)) not in self.notices:
+        if (message := mask(message)) not in self.notices:
             self.notices.append(message)
             self.engine.emit(Notice(self.app.name, message))
 

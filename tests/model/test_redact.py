@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gitsync.model import redact as module
+from gitsync.model import masks as module
 from gitsync.model.redact import LAST_APPLIED, mask_object, protect, protect_object, redact
 
 

@@ -5,7 +5,7 @@ import secrets
 
 import pytest
 
-from gitsync.model.redact import mask_object
+from gitsync.model.redact import mask_object, masking
 from gitsync.render import sops, workspace
 from tests.render.helpers import chart, config_map, encoded, run, secret
 
@@ -68,7 +68,8 @@ async def test_manifests_are_decrypted_and_masked_when_shown(project, key, canar
     assert bodies[:2] == [secret("a", pin=canary), secret("b", pin="1")]
     assert bodies[2:] == [config_map("whole", url=canary, more="x"), secret("c", pin=canary), config_map()]
     assert [manifest.sensitive for manifest in render.manifests] == [True, True, True, True, False]
-    assert mask_object(bodies[2]) == config_map("whole", url="***", more="x")
+    with masking(render.masks):
+        assert mask_object(bodies[2]) == config_map("whole", url="***", more="x")
 
 
 async def test_kustomize_gets_decrypted_resources_patches_and_generator_inputs(project, key, canary):
@@ -83,10 +84,12 @@ async def test_kustomize_gets_decrypted_resources_patches_and_generator_inputs(p
         "a.ini": key.encrypt(f"[db]\npassword = {canary}\n", "ini"),
         "key.bin": key.encrypt(b"\0\xffbinary", "binary"),
     }
-    untouched, patched, login, made = (await project.render(files, decryption=key.settings)).manifests
+    render = await project.render(files, decryption=key.settings)
+    untouched, patched, login, made = render.manifests
     assert (untouched.sensitive, patched.sensitive, patched.body["data"]) == (False, True, {"url": canary})
     assert login.body == secret(pin=canary)
-    assert mask_object(made.body, sensitive=True)["type"] == "Opaque"
+    with masking(render.masks):
+        assert mask_object(made.body, sensitive=True)["type"] == "Opaque"
     data = {name: base64.b64decode(value) for name, value in made.body["data"].items()}
     assert (data["TOKEN"], data["key.bin"]) == (canary.encode(), b"\0\xffbinary")
     assert data["a.ini"].decode().split() == ["[db]", "password", "=", canary]

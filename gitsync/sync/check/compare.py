@@ -8,7 +8,8 @@ from gitsync.cluster import managed_fields
 from gitsync.model.changes import FieldChange
 from gitsync.model.fields import ABSENT, FieldPath, Item, format_path, is_within, item_steps, position_of
 from gitsync.model.objects import Json
-from gitsync.model.redact import LAST_APPLIED, MASK, hide_values, is_secret, redact
+from gitsync.model.redact import LAST_APPLIED, MASK, hide_values, is_secret, mask, masks_in_force
+from gitsync.sync.check.typed_text import is_free_text, is_harmless, is_image, typed_texts
 
 Difference = tuple[FieldPath, Any, Any]
 
@@ -64,7 +65,9 @@ def stated_differences(live: Json, body: Json) -> list[Difference]:
 def describe(
     found: list[Difference], live: Json, *, sensitive: bool, all_drift: bool
 ) -> tuple[FieldChange, ...]:
-    owners = _owners(live) if found else {}
+    owners, typed = (_owners(live), typed_texts(live)) if found else ({}, set())
+    # Git has not changed these, so their live text is not Git's, whichever manager is on record.
+    typed.update(old for path, old, _ in found if all_drift and is_free_text(path, old))
     changes = []
     for path, old, new in found:
         manager = _manager_of(position_of(live, path), owners)
@@ -75,9 +78,9 @@ def describe(
             )
         elif sensitive and not is_secret(live) and isinstance(old, str | dict | list):
             # It may be a secret from an earlier commit, which this process has never seen decrypted.
-            old = MASK
-        shown = _text(old, sensitive), _text(new, sensitive)
-        changes.append(FieldChange(redact(format_path(path)), *shown, manager, all_drift or bool(manager)))
+            old = old if is_image(path, old) and masks_in_force().shows(str(new)) else MASK
+        shown = _text(old, path, typed, sensitive), _text(new, path, typed, sensitive)
+        changes.append(FieldChange(mask(format_path(path)), *shown, manager, all_drift or bool(manager)))
     return tuple(changes)
 
 
@@ -108,8 +111,17 @@ def _manager_of(position: FieldPath | None, owners: dict[FieldPath, str]) -> str
     return next(inside, None) or next(atomic, "")
 
 
-def _text(value: Any, sensitive: bool) -> str | None:
+def _without(typed: set[str], value: Any, path: FieldPath) -> Any:
+    if isinstance(value, dict):
+        return {key: _without(typed, item, (*path, key)) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without(typed, item, (*path, index)) for index, item in enumerate(value)]
+    return MASK if isinstance(value, str) and value in typed and not is_harmless(path, value) else value
+
+
+def _text(value: Any, path: FieldPath, typed: set[str], sensitive: bool) -> str | None:
     if value is ABSENT:
         return None
-    value = hide_values(value, sensitive=sensitive)
-    return redact(value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False))
+    key = next((step for step in reversed(path) if isinstance(step, str)), "")
+    value = hide_values(_without(typed, value, path), sensitive=sensitive, key=key)
+    return mask(value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False))

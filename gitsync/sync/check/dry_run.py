@@ -11,7 +11,6 @@ from gitsync.health.assess import assess
 from gitsync.model.changes import Action
 from gitsync.model.errors import ManifestError, Problem
 from gitsync.model.objects import Json, ObjectId
-from gitsync.model.redact import protect_object
 from gitsync.model.status import Health
 from gitsync.state.key import differs
 from gitsync.sync import kinds
@@ -23,6 +22,7 @@ from gitsync.sync.check.own_faults import explain_fully, in_another_namespace, o
 from gitsync.sync.check.ownership import conflict, verify_ownership
 from gitsync.sync.check.send import send
 from gitsync.sync.check.step import Step, step_for
+from gitsync.sync.check.typed_text import protect_live
 from gitsync.sync.check.update import Outdated, check_update, update_step
 from gitsync.sync.concurrently import for_each
 from gitsync.sync.desired import Desired
@@ -106,7 +106,7 @@ class Check:
 
     async def _existing(self, candidate: Candidate, live: LiveObject, last: bool) -> Step:
         round, desired, current = self._round, candidate.desired, live.body()
-        protect_object(current)
+        protect_live(current)
         await verify_ownership(round, self._peers, candidate, live, current)
         try:
             if _runs_again(candidate, current):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from gitsync.cluster.errors import ApiError
 from gitsync.model.fields import FieldPath, format_path, get_field, with_field
 from gitsync.model.objects import Json, ObjectId
-from gitsync.model.redact import protect_object, redact
+from gitsync.model.redact import mask, protect_object
 from gitsync.sync import kinds
 from gitsync.sync.desired import Desired
 from gitsync.sync.plan.random_items import live_places
@@ -114,7 +114,7 @@ def _note_dropped_changes(round: Round, kept: list[_Field]) -> None:
     if stale := [each for each in kept if not could_render_as(each.drawn, each.redrawn, each.live or "")]:
         cause = f"{_NOT_APPLIED}{_named(stale)}: a field with a random part keeps its whole live value"
         fix = "Set the random part in the chart's values, or remove the live field to draw it anew"
-        said.append(redact(f"{cause}. {fix}."))
+        said.append(mask(f"{cause}. {fix}."))
         round.notice(said[0])
     # Such a commit changes no digest, so a daemon starts no sync that would record the notice.
     status = round.ledger.status

@@ -8,7 +8,7 @@ from gitsync.model.durations import format_duration
 from gitsync.model.errors import GitsyncError, ManifestError
 from gitsync.model.events import SyncFinished, Waiting
 from gitsync.model.objects import ObjectId
-from gitsync.model.redact import redact
+from gitsync.model.redact import mask
 from gitsync.model.status import Health, Outcome, SyncStatus, Verdict, overall
 from gitsync.sync.record import wording
 from gitsync.sync.record.history import continued_by, with_attempt
@@ -70,11 +70,11 @@ def note_progress(round: Round, unready: Unready) -> bool:
 
 def note_failure(round: Round, error: GitsyncError, retry_at: datetime | None) -> None:
     problems = error.problems if isinstance(error, ManifestError) else ()
-    causes = {each.object: redact(each.cause) for each in reversed(problems) if each.object}
+    causes = {each.object: mask(each.cause) for each in reversed(problems) if each.object}
     round.ledger.status = round.ledger.status.but(
         causes=tuple(sorted(causes.items())), contested=tuple(sorted(round.contested)), retry_at=retry_at
     )
-    _set(round, SyncStatus.FAILED, round.ledger.status.health, redact(str(error)))
+    _set(round, SyncStatus.FAILED, round.ledger.status.health, mask(str(error)))
 
 
 def conclude(round: Round, unready: Unready) -> SyncFinished | None:

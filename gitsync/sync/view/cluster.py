@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import OrderedDict
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from gitsync.cluster.api import Api
 from gitsync.cluster.discovery import Discovery
@@ -21,10 +21,13 @@ from gitsync.sync.view.outsiders import reference_to
 MAX_VANISHED = 1000
 
 
-class TroubledPod(NamedTuple):
+@dataclass
+class TroubledPod:
     labels: dict[str, str]
     images: dict[str, str]
-    verdict: Verdict
+    verdict: Verdict  # only to tell a change by: a watch serves all apps, so it is not masked
+    body: Json = field(compare=False)
+    cause: str = field(default="", compare=False)  # masked, once its app has asked
 
 
 class ClusterView:
@@ -89,4 +92,4 @@ def scale_target(autoscaler: Json) -> ObjectId:
 
 def trouble_of(pod: Json) -> TroubledPod | None:
     verdict = None if "deletionTimestamp" in pod["metadata"] else pod_trouble(pod)
-    return TroubledPod(labels(pod), kinds.images(pod["spec"]), verdict) if verdict else None
+    return TroubledPod(labels(pod), kinds.images(pod["spec"]), verdict, pod) if verdict else None

@@ -7,12 +7,14 @@ from gitsync.cluster.discovery import EVENTS, PODS
 from gitsync.cluster.errors import ApiError
 from gitsync.cluster.live import LiveObject
 from gitsync.health.pods import pod as judge_pod
+from gitsync.health.pods import pod_trouble
 from gitsync.model.objects import Json, ObjectId, dig
-from gitsync.model.redact import redact
+from gitsync.model.redact import mask
 from gitsync.model.status import Health, Verdict
 from gitsync.sync import kinds
 from gitsync.sync.round import Round
 from gitsync.sync.view.cluster import TroubledPod, trouble_of
+from gitsync.sync.wait.pod_secrets import protect_secrets_of, safe_to_quote
 
 MAX_ASKED_FOR_EVENTS = 10
 _MAKE_PODS = (kinds.WORKLOADS | {kinds.JOB}) - {kinds.POD}
@@ -35,14 +37,14 @@ async def with_pod_cause(round: Round, key: ObjectId, live: LiveObject, verdict:
     if not current and not stuck:
         return verdict
     name, pod = min(current or stuck, key=lambda pair: pair[0])
-    cause = f"Pod {name}: {pod.verdict.message}"
+    if not pod.cause and (trouble := pod_trouble(await safe_to_quote(round.api, pod.body))):
+        pod.cause = trouble.message
+    cause = f"Pod {name}: {pod.cause}"
     if stuck:
         cause = f"Pod {name} is stuck on an earlier version, and is replaced only once you delete it"
     summary = f"{verdict.message.partition('. ')[0]}. " if verdict.final else ""
     retrying = key.type == kinds.JOB and dig(body, "status", "ready")
-    return Verdict(
-        Health.PROGRESSING if retrying else Health.DEGRADED, redact(summary + cause), verdict.final
-    )
+    return Verdict(Health.PROGRESSING if retrying else Health.DEGRADED, mask(summary + cause), verdict.final)
 
 
 async def _troubled_pods(
@@ -83,7 +85,7 @@ async def with_events(round: Round, unready: Mapping[ObjectId, Verdict]) -> dict
         with suppress(ApiError):
             if warning := await _last_warning(round, key) or await _warning_of_a_pod(round, key):
                 message = f"{unready[key].message.rstrip('.')}. {warning}"
-                found[key] = Verdict(Health.PROGRESSING, redact(message))
+                found[key] = Verdict(Health.PROGRESSING, mask(message))
     return found
 
 
@@ -91,7 +93,7 @@ async def _last_warning(round: Round, key: ObjectId, lead: str = "Last warning")
     selector = f"involvedObject.kind={key.kind},involvedObject.name={key.name},type=Warning"
     events = await round.api.items(EVENTS.path(key.namespace), {"fieldSelector": selector})
     last = max(events, key=lambda event: event.get("lastTimestamp") or "", default=None)
-    return f"{lead}: {last.get('message', '')[:400]}" if last else ""
+    return f"{lead}: {mask(last.get('message', ''))[:400]}" if last else ""
 
 
 async def _warning_of_a_pod(round: Round, key: ObjectId) -> str:
@@ -100,11 +102,14 @@ async def _warning_of_a_pod(round: Round, key: ObjectId) -> str:
     resource = round.resource_of(key, entry) if entry and key.type in _MAKE_PODS else None
     live = round.live.get(resource, key) if resource else None
     pods = await _pods_of(round, key, live) if live else []
-    waiting = [each["metadata"] for each in pods if not judge_pod(each).ready]
+    waiting = [each for each in pods if not judge_pod(each).ready]
     if not waiting:
         return ""
-    name = max(waiting, key=lambda metadata: metadata["creationTimestamp"])["name"]
-    return await _last_warning(round, ObjectId(*kinds.POD, key.namespace, name), f"Pod {name}")
+    pod = max(waiting, key=lambda each: each["metadata"]["creationTimestamp"])
+    name, knows_secrets = pod["metadata"]["name"], await protect_secrets_of(round.api, pod)
+    warning = await _last_warning(round, ObjectId(*kinds.POD, key.namespace, name), f"Pod {name}")
+    # What a probe or a hook printed comes after this word.
+    return warning if knows_secrets else "".join(warning.partition(" failed")[:2])
 
 
 def _selector(workload: Json) -> Json:

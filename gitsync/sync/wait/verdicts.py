@@ -8,15 +8,17 @@ from gitsync.health.assess import assess, needs_hints
 from gitsync.health.rules import Rule
 from gitsync.model import marks
 from gitsync.model.objects import ObjectId, dig
-from gitsync.model.redact import redact
+from gitsync.model.redact import mask
 from gitsync.model.status import Health, Verdict
 from gitsync.state.encoding import clip
 from gitsync.state.inventory import Entry, Run
 from gitsync.sync import kinds
 from gitsync.sync.annotations import is_set
+from gitsync.sync.check.typed_text import protect_live
 from gitsync.sync.round import Round
 from gitsync.sync.view.outsiders import CONFIGURATION
 from gitsync.sync.wait.pod_causes import with_pod_cause
+from gitsync.sync.wait.pod_secrets import safe_to_quote
 
 RECHECK_SECONDS = 15
 _FINE = Verdict(Health.HEALTHY)
@@ -66,7 +68,7 @@ async def _verdict(round: Round, key: ObjectId, entry: Entry) -> Verdict:
     if resource is None or refusal:
         round.look_again(RECHECK_SECONDS)
         cause = refusal or f"the API {key.group} does not answer. Check its APIService or its CRD"
-        return Verdict(Health.UNKNOWN, redact(f"It cannot be read: {cause}"), final=True)
+        return Verdict(Health.UNKNOWN, mask(f"It cannot be read: {cause}"), final=True)
     live = round.live.get(resource, key)
     if entry.run:
         return await _follow_run(round, key, entry, resource, live)
@@ -107,6 +109,9 @@ async def assessed(round: Round, key: ObjectId, resource: Resource, live: LiveOb
     hints = await facts.hints(resource) if needs_hints(key.group, key.kind) else None
     if live.judged is None or live.judged[0] != (stated, hints):
         body, lazy = live.body(), None
+        protect_live(body, round.is_hand)
+        if key.type == kinds.POD:
+            body = await safe_to_quote(round.api, body)
         unbound = key.type == kinds.CLAIM and dig(body, "status", "phase") == "Pending"
         if unbound and (classes := await facts.lazy_classes()) is not None:
             lazy = dig(body, "spec", "storageClassName") in classes
@@ -115,5 +120,5 @@ async def assessed(round: Round, key: ObjectId, resource: Resource, live: LiveOb
         verdict = assess(body, rule=rules, hints=hints, lazy_storage=lazy)
         if not verdict.ready and is_set(body, marks.WAIT, "false"):
             verdict = Verdict(Health.HEALTHY, f"Not waited for ({marks.WAIT}). {verdict.message}")
-        live.judged = (stated, hints), Verdict(verdict.health, redact(verdict.message), verdict.final)
+        live.judged = (stated, hints), Verdict(verdict.health, mask(verdict.message), verdict.final)
     return live.judged[1]
