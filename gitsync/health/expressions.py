@@ -21,6 +21,7 @@ _USUAL_NAMES = ("self", "apiVersion", "kind", "metadata", "spec", "status", "dat
 _GROWING_STEP = re.compile(r"\+|\.\s*(?:map|replace|join|format)\s*\(")
 _UNDECLARED = re.compile(r"undeclared reference to '([a-z]\w*)")
 _COMPILE_ERROR = re.compile(r"<input>:(\d+):(\d+): (.*)")
+_MIXED_NUMBERS = re.compile(r"'_[<>]=?_' applied to '\((u?int|double), (u?int|double)\)'")
 _NO_CONTAINER = " (in container '')"
 _MISSING = re.compile(
     r'Key not found in map : "?([^"]*)|No value with name "([^"]*)|Index error|SELECT to non-message'
@@ -80,12 +81,17 @@ def compile_expression(source: str) -> Program:
         raise ValueError(f"is {len(source)} characters long; the limit is {MAX_LENGTH}")
     if len(_GROWING_STEP.findall(source)) > MAX_GROWING_STEPS:
         raise ValueError(f"uses +, map, replace, join and format more than {MAX_GROWING_STEPS} times in all")
+    source = source.encode(errors="replace").decode()
     names: tuple[str, ...] = _USUAL_NAMES
     while True:
         try:
-            compiled = _environment(names).compile(source.encode(errors="replace").decode())
+            compiled = _environment(names).compile(source)
             break
         except RuntimeError as error:
+            causes = [cause for _, _, cause in _COMPILE_ERROR.findall(str(error))]
+            if causes and all(map(_MIXED_NUMBERS.search, causes)):
+                # Flux compares an integer with a fraction. So does this library, but its checker refuses to.
+                return Program(_environment(names).compile(source, disable_check=True), names)
             names = (*names, _other_field(str(error), names))
     if (result := compiled.return_type().name().lower()) not in ("bool", "dyn"):
         raise ValueError(f"gives a value of type {result}, not true or false")
@@ -109,12 +115,14 @@ def _other_field(error: str, names: tuple[str, ...]) -> str:
 def _environment(names: tuple[str, ...]) -> "Env":
     try:
         from cel_expr_python import cel
-        from cel_expr_python.ext import ext_optional, ext_strings
+        from cel_expr_python.ext import ext_encoders, ext_optional, ext_strings
     except ImportError as error:
         raise ValueError(
             "needs the package cel-expr-python, which is built for Python 3.11 to 3.14"
         ) from error
     return cel.NewEnv(
         variables=dict.fromkeys(names, cel.Type.DYN),
-        extensions=[ext_strings.ExtStrings(), ext_optional.ExtOptional()],
+        # The extensions that Flux offers. The one for sets has no Python module.
+        config=cel.NewEnvConfigFromYaml("extensions: [{name: sets}]"),
+        extensions=[ext_strings.ExtStrings(), ext_optional.ExtOptional(), ext_encoders.ExtEncoders()],
     )

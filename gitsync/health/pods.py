@@ -1,6 +1,7 @@
 """Pods: whether one is ready, and in plain words why not."""
 
 import re
+from datetime import UTC, datetime, timedelta
 
 from gitsync.health.reading import (
     MAX_MESSAGE,
@@ -17,7 +18,11 @@ from gitsync.health.reading import (
     text,
 )
 from gitsync.model.objects import Json
-from gitsync.model.status import Verdict
+from gitsync.model.status import Health, Verdict
+
+# An autoscaler takes a few minutes to bring up a node.
+NODE_PATIENCE = timedelta(minutes=5)
+_NO_NODE = "No node can run the pod (Unschedulable)"
 
 _PULL = (
     "cannot pull the image {image}",
@@ -39,6 +44,7 @@ _STUCK = {
     "RunContainerError": _START,
 }
 _EXIT_CODES = {126: "its command cannot be run", 127: "its command was not found", 137: "it was killed"}
+_STOPPED_BY_SIGNAL = (137, 143)
 # Says no more than the reason does. A cause may follow it.
 _BACK_OFF = re.compile(r'^Back-off pulling image "[^"]*"(: )?')
 _HOOK_MARKS = ("helm.sh/hook", "argocd.argoproj.io/hook")
@@ -49,8 +55,38 @@ def pod_trouble(pod: Json) -> Verdict | None:
     status = mapping(pod, "status")
     if status.get("phase") == "Succeeded":
         return None
-    cause = _failure(pod) if status.get("phase") == "Failed" else _unschedulable(status) or _containers(pod)
+    if cause := _unschedulable(status):
+        return progressing(quote(cause, MAX_MESSAGE))
+    cause = _failure(pod) if status.get("phase") == "Failed" else _containers(pod)
     return degraded(quote(cause, MAX_MESSAGE)) if cause else None
+
+
+def node_deadline(pod: Json) -> datetime | None:
+    """When a pod that waits for a node has waited too long."""
+    if not _unschedulable(mapping(pod, "status")):
+        return None
+    scheduled = (each for each in entries(pod, "status", "conditions") if each.get("type") == "PodScheduled")
+    since = text(next(scheduled, None), "lastTransitionTime") or text(pod, "metadata", "creationTimestamp")
+    try:
+        return datetime.fromisoformat(since).astimezone(UTC) + NODE_PATIENCE
+    except (ValueError, OverflowError):
+        return None
+
+
+def as_of(verdict: Verdict, deadline: datetime | None, now: datetime) -> Verdict:
+    overdue = deadline is not None and now >= deadline and verdict.health is Health.PROGRESSING
+    return degraded(verdict.message) if overdue else verdict
+
+
+def waits_for_node(verdict: Verdict) -> bool:
+    return _NO_NODE in verdict.message
+
+
+def was_disrupted(pod: Json) -> bool:
+    """Evicted, preempted or lost with its node, rather than ended by its own containers."""
+    status = mapping(pod, "status")
+    target = conditions(status).get("DisruptionTarget")
+    return text(status, "reason") not in ("", "DeadlineExceeded") or bool(target and target.true)
 
 
 def pod(body: Json) -> Verdict:
@@ -59,7 +95,8 @@ def pod(body: Json) -> Verdict:
     if phase == "Succeeded":
         return healthy("Finished")
     if trouble := pod_trouble(body):
-        return degraded(trouble.message, final=phase == "Failed")
+        trouble = as_of(trouble, node_deadline(body), datetime.now(UTC))
+        return Verdict(trouble.health, trouble.message, final=phase == "Failed")
     ready = conditions(status).get("Ready")
     if phase != "Running":
         return progressing("Waiting for the pod to start")
@@ -88,18 +125,41 @@ def _failure(pod: Json) -> str:
 
 def _unschedulable(status: Json) -> str:
     scheduled = conditions(status).get("PodScheduled")
-    if not (scheduled and scheduled.false and scheduled.reason == "Unschedulable"):
+    refused = scheduled and scheduled.false and scheduled.reason == "Unschedulable"
+    if not (scheduled and refused) or status.get("phase") == "Failed":
         return ""
-    cause = because("No node can run the pod (Unschedulable)", scheduled.message)
-    return f"{cause}. Check its resource requests, node selector, tolerations and volumes"
+    cause = because(_NO_NODE, scheduled.message)
+    return f"{cause}. Unless a node is on its way, check its requests, node selector, tolerations and volumes"
 
 
 def _containers(pod: Json) -> str:
-    for key, noun in (("initContainerStatuses", "Init container"), ("containerStatuses", "Container")):
-        for container in entries(pod, "status", key):
-            if cause := _container(pod, container):
-                return f"{noun} {text(container, 'name')} {cause}"
+    for noun, container in _suspects(pod):
+        if cause := _container(pod, container):
+            return f"{noun} {text(container, 'name')} {cause}"
     return ""
+
+
+def _suspects(pod: Json) -> list[tuple[str, Json]]:
+    """The containers that may be at fault, the likeliest first."""
+    main = entries(pod, "status", "containerStatuses")
+    inits = entries(pod, "spec", "initContainers")
+    sidecars = {text(each, "name") for each in inits if each.get("restartPolicy") == "Always"}
+    # The kubelet stops sidecars once the work is over, and how they end decides nothing.
+    over = text(pod, "status", "phase") == "Failed" or (
+        bool(main) and all(mapping(each, "state", "terminated") for each in main)
+    )
+    suspects = [
+        ("Init container", each)
+        for each in entries(pod, "status", "initContainerStatuses")
+        if not (over and text(each, "name") in sidecars)
+    ]
+    suspects += [("Container", each) for each in main]
+
+    def only_stopped(container: Json) -> bool:
+        ended = mapping(container, "state", "terminated")
+        return count(ended, "exitCode") in _STOPPED_BY_SIGNAL and ended.get("reason") != "OOMKilled"
+
+    return sorted(suspects, key=lambda pair: only_stopped(pair[1]))
 
 
 def _container(pod: Json, container: Json) -> str:

@@ -123,3 +123,23 @@ def test_cel_is_not_imported_without_a_rule():
         f"assess({widget(having('Ready=True'))}); print('cel_expr_python' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
+
+
+@pytest.mark.parametrize(
+    ("source", "ready"),
+    [
+        ("sets.contains(status.zones, ['a'])", True),
+        ("sets.contains(status.zones, ['a', 'c'])", False),
+        ("sets.equivalent(status.zones, ['b', 'a', 'a'])", True),
+        ("sets.intersects(status.zones, ['c'])", False),
+        ("sets.intersects(status.absent, ['c'])", False),
+        ("string(base64.decode(status.token)) == 'hi'", True),
+        ("base64.encode(b'hi') == status.token", True),
+        ("size(status.zones) > 1.5", True),
+        ("size(status.zones) >= 2.5", False),
+        ("optional.of(strings.quote('a')).hasValue()", True),
+    ],
+)
+def test_expressions_written_for_flux_work(source, ready):
+    verdict = assess(widget({"zones": ["a", "b"], "token": "aGk="}), rule=Rule(source, None))
+    assert verdict.health == ("Healthy" if ready else "Progressing"), verdict.message

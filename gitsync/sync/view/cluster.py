@@ -2,32 +2,21 @@
 
 import asyncio
 from collections import OrderedDict
-from dataclasses import dataclass, field
 
 from gitsync.cluster.api import Api
 from gitsync.cluster.discovery import Discovery
 from gitsync.cluster.live import LiveObject
 from gitsync.cluster.schemas import Schemas
 from gitsync.cluster.shared_mirrors import SharedMirrors
-from gitsync.health.pods import pod_trouble
+from gitsync.health.blame import trouble_of
 from gitsync.model import marks
-from gitsync.model.objects import Json, ObjectId, dig, labels
-from gitsync.model.status import Verdict
+from gitsync.model.objects import Json, ObjectId, dig
 from gitsync.sync import kinds
 from gitsync.sync.view.bells import Bells
 from gitsync.sync.view.health_facts import HealthFacts
 from gitsync.sync.view.outsiders import reference_to
 
 MAX_VANISHED = 1000
-
-
-@dataclass
-class TroubledPod:
-    labels: dict[str, str]
-    images: dict[str, str]
-    verdict: Verdict  # only to tell a change by: a watch serves all apps, so it is not masked
-    body: Json = field(compare=False)
-    cause: str = field(default="", compare=False)  # masked, once its app has asked
 
 
 class ClusterView:
@@ -88,8 +77,3 @@ def scale_target(autoscaler: Json) -> ObjectId:
     group = str(target.get("apiVersion") or "apps/v1").rpartition("/")[0]
     namespace = autoscaler["metadata"].get("namespace", "")
     return ObjectId(group, str(target.get("kind") or "Deployment"), namespace, str(target.get("name")))
-
-
-def trouble_of(pod: Json) -> TroubledPod | None:
-    verdict = None if "deletionTimestamp" in pod["metadata"] else pod_trouble(pod)
-    return TroubledPod(labels(pod), kinds.images(pod["spec"]), verdict, pod) if verdict else None

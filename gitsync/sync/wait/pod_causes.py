@@ -2,18 +2,19 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import UTC, datetime
 
 from gitsync.cluster.discovery import EVENTS, PODS
 from gitsync.cluster.errors import ApiError
 from gitsync.cluster.live import LiveObject
+from gitsync.health.blame import TroubledPod, blame, culprit, selector_of, trouble_of
+from gitsync.health.pods import as_of, node_deadline, pod_trouble
 from gitsync.health.pods import pod as judge_pod
-from gitsync.health.pods import pod_trouble
-from gitsync.model.objects import Json, ObjectId, dig
+from gitsync.model.objects import Json, ObjectId
 from gitsync.model.redact import mask
 from gitsync.model.status import Health, Verdict
 from gitsync.sync import kinds
 from gitsync.sync.round import Round
-from gitsync.sync.view.cluster import TroubledPod, trouble_of
 from gitsync.sync.wait.pod_secrets import protect_secrets_of, safe_to_quote
 
 MAX_ASKED_FOR_EVENTS = 10
@@ -21,35 +22,31 @@ _MAKE_PODS = (kinds.WORKLOADS | {kinds.JOB}) - {kinds.POD}
 
 
 async def with_pod_cause(round: Round, key: ObjectId, live: LiveObject, verdict: Verdict) -> Verdict:
-    if verdict.ready or key.type not in _MAKE_PODS or live.terminating:
+    if verdict.ready or live.terminating:
         return verdict
-    named = await _troubled_pods(round, key, live, verdict)
-    if not named:
+    now = datetime.now(UTC)
+    if key.type == kinds.POD:
+        deadlines = [node_deadline(live.body())]
+        verdict = as_of(verdict, deadlines[0], now)
+    elif key.type in _MAKE_PODS and (pods := await _troubled_pods(round, key, live, verdict)):
+        deadlines = [pod.node_deadline for pod in pods]
+        workload = live.body()
+        if pod := culprit(workload, verdict, pods, now):
+            if not pod.cause and (trouble := pod_trouble(await safe_to_quote(round.api, pod.body))):
+                pod.cause = trouble.message
+            verdict = blame(workload, verdict, pod, pod.cause, now)
+    else:
         return verdict
-    body = live.body()
-    selector = _selector(body)
-    images = kinds.images(kinds.pod_spec(body))
-    # A pod of the version that this commit replaces says nothing about this one.
-    own = [(name, pod) for name, pod in named.items() if selector.items() <= pod.labels.items()]
-    current = [(name, pod) for name, pod in own if _runs(pod.images, images)]
-    # A StatefulSet replaces no pod that is stuck, so there the old pod is the cause.
-    stuck = own if key.type == kinds.STATEFUL_SET and not current else []
-    if not current and not stuck:
-        return verdict
-    name, pod = min(current or stuck, key=lambda pair: pair[0])
-    if not pod.cause and (trouble := pod_trouble(await safe_to_quote(round.api, pod.body))):
-        pod.cause = trouble.message
-    cause = f"Pod {name}: {pod.cause}"
-    if stuck:
-        cause = f"Pod {name} is stuck on an earlier version, and is replaced only once you delete it"
-    summary = f"{verdict.message.partition('. ')[0]}. " if verdict.final else ""
-    retrying = key.type == kinds.JOB and dig(body, "status", "ready")
-    return Verdict(Health.PROGRESSING if retrying else Health.DEGRADED, mask(summary + cause), verdict.final)
+    # No watch tells that a pod has waited too long for a node.
+    for deadline in deadlines:
+        if deadline and deadline > now:
+            round.look_again((deadline - now).total_seconds())
+    return Verdict(verdict.health, mask(verdict.message), verdict.final)
 
 
 async def _troubled_pods(
     round: Round, key: ObjectId, live: LiveObject, verdict: Verdict
-) -> dict[str, TroubledPod]:
+) -> list[TroubledPod]:
     """Those whose names suggest that they are this workload's."""
     round.engine.bells.listen(round.app.name, (PODS.kind, key.namespace))
     found: dict[str, TroubledPod] = {}
@@ -61,20 +58,15 @@ async def _troubled_pods(
         # A Job's failure is recorded once and for all, perhaps before the watch has told of its pods.
         if key.type == kinds.JOB and verdict.final:
             listed = await _pods_of(round, key, live)
-            found |= {pod["metadata"]["name"]: each for pod in listed if (each := trouble_of(pod))}
-    return found
+            found |= {each.name: each for pod in listed if (each := trouble_of(pod))}
+    return list(found.values())
 
 
 async def _pods_of(round: Round, key: ObjectId, live: LiveObject) -> list[Json]:
-    if not (selector := _selector(live.body())):
+    if not (selector := selector_of(live.body())):
         return []
     query = {"labelSelector": ",".join(f"{label}={value}" for label, value in selector.items())}
     return await round.api.items(PODS.path(key.namespace), query)
-
-
-def _runs(pod_images: Mapping[str, str], wanted: Mapping[str, str]) -> bool:
-    """Webhooks add containers, and rewrite images to a mirror or a digest."""
-    return all(image.rpartition("/")[2] in pod_images.get(name, "") for name, image in wanted.items())
 
 
 async def with_events(round: Round, unready: Mapping[ObjectId, Verdict]) -> dict[ObjectId, Verdict]:
@@ -110,8 +102,3 @@ async def _warning_of_a_pod(round: Round, key: ObjectId) -> str:
     warning = await _last_warning(round, ObjectId(*kinds.POD, key.namespace, name), f"Pod {name}")
     # What a probe or a hook printed comes after this word.
     return warning if knows_secrets else "".join(warning.partition(" failed")[:2])
-
-
-def _selector(workload: Json) -> Json:
-    spec = workload.get("spec")
-    return dig(spec, "selector", "matchLabels") or dig(spec, "template", "metadata", "labels") or {}

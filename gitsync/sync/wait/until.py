@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection, Mapping
 
 from gitsync.cluster.errors import ApiError
+from gitsync.health.pods import waits_for_node
 from gitsync.model.errors import ManifestError, Problem
 from gitsync.model.objects import ObjectId
 from gitsync.model.status import Health, Verdict
@@ -52,7 +53,7 @@ def _is_at_work(round: Round, hook: ObjectId, verdict: Verdict) -> bool:
     job = round.live.get(resource, hook) if resource and hook.type == kinds.JOB else None
     status = (job.body().get("status") if job else None) or {}
     has_no_pod = "startTime" in status and not status.get("active")
-    return verdict.health is not Health.DEGRADED and not has_no_pod
+    return verdict.health is not Health.DEGRADED and not has_no_pod and not waits_for_node(verdict)
 
 
 async def report_progress(round: Round, unready: Mapping[ObjectId, Verdict]) -> None:

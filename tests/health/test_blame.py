@@ -1,0 +1,74 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from gitsync.health.blame import blame, culprit, trouble_of
+from gitsync.health.reading import degraded, progressing
+from tests.health.objects import condition, having, make
+
+NOW = datetime(2026, 1, 1, 12, tzinfo=UTC)
+WAITING = progressing("0 of 1 pod ready")
+SPEC = {"containers": [{"name": "app", "image": "shop:2"}]}
+EVICTED = {"phase": "Failed", "reason": "Evicted"}
+CRASHING = {"containerStatuses": [{"name": "app", "state": {"waiting": {"reason": "CrashLoopBackOff"}}}]}
+FAILED = {"phase": "Failed", "containerStatuses": [{"name": "app", "state": {"terminated": {"exitCode": 1}}}]}
+NO_NODE = having(condition("PodScheduled=False:Unschedulable", lastTransitionTime=NOW.isoformat()))
+
+
+def workload(kind, status=None, **metadata):
+    return make("apps/v1", kind, status, {"template": {"spec": SPEC}}, **metadata)
+
+
+def judged(body, verdict, pods, now):
+    found = culprit(body, verdict, pods, now)
+    return blame(body, verdict, found, found.verdict.message, now) if found else verdict
+
+
+def pod(status, name="web-1", **labels):
+    return trouble_of(make("v1", "Pod", status, SPEC, name=name, labels=labels))
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "DaemonSet", "Job"])
+@pytest.mark.parametrize(
+    "status", [EVICTED, {"phase": "Failed", "reason": "Terminated"}, FAILED | having("DisruptionTarget=True")]
+)
+def test_a_pod_that_was_evicted_and_replaced_is_not_blamed(kind, status):
+    assert judged(workload(kind), WAITING, [pod(status)], NOW) == WAITING
+
+
+def test_a_failed_job_blames_its_own_failure_before_an_eviction():
+    failed = degraded("The job failed", final=True)
+    assert "Evicted" in judged(workload("Job"), failed, [pod(EVICTED)], NOW).message
+    assert "exit code 1" in judged(workload("Job"), failed, [pod(FAILED), pod(EVICTED, "web-2")], NOW).message
+
+
+def test_waiting_for_a_node_turns_degraded_with_time_and_hides_no_crash():
+    later = NOW + timedelta(minutes=5)
+    verdicts = [judged(workload("Deployment"), WAITING, [pod(NO_NODE)], now) for now in (NOW, later)]
+    assert [each.health for each in verdicts] == ["Progressing", "Degraded"]
+    assert all("Unschedulable" in each.message for each in verdicts)
+    both = judged(workload("Deployment"), WAITING, [pod(CRASHING), pod(NO_NODE, "web-2")], NOW)
+    assert (both.health, "keeps crashing" in both.message) == ("Degraded", True)
+
+
+@pytest.mark.parametrize(
+    ("body", "label"),
+    [
+        (
+            workload("Deployment", having(condition("Progressing=True", message='ReplicaSet "web-2" is'))),
+            "pod-template-hash",
+        ),
+        (
+            workload("DaemonSet", annotations={"deprecated.daemonset.template.generation": "2"}),
+            "pod-template-generation",
+        ),
+    ],
+)
+def test_an_old_pod_with_the_same_image_is_not_blamed(body, label):
+    assert judged(body, WAITING, [pod(CRASHING, **{label: "1"})], NOW) == WAITING
+    assert judged(body, WAITING, [pod(CRASHING, **{label: "2"})], NOW).health == "Degraded"
+
+
+def test_no_pod_is_blamed_for_a_change_that_the_controller_has_not_seen():
+    body = workload("Deployment", {"observedGeneration": 1}, generation=2)
+    assert judged(body, WAITING, [pod(CRASHING)], NOW) == WAITING
