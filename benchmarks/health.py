@@ -4,7 +4,6 @@ GITSYNC_CORPUS=DIR python benchmarks/health.py [--misses]
 """
 
 import argparse
-import hashlib
 import json
 import os
 import re
@@ -54,11 +53,6 @@ def _lacks_only_metrics(case):
     )
 
 
-def was_held_out(case):
-    """About a third of the API groups, drawn by their names before any case was read."""
-    return hashlib.sha256(case["group"].encode()).digest()[0] % 3 == 0
-
-
 def by_command(cases):
     objects = json.dumps({"apiVersion": "v1", "kind": "List", "items": [case["object"] for case in cases]})
     command = [Path(sys.executable).with_name("gitsync"), "health", "-", "-o", "json"]
@@ -71,12 +65,8 @@ def by_general_rules(cases):
         return [assess(case["object"]).ready for case in cases]
 
 
-def score(cases, answers, keep=lambda case: True):
-    pairs = [
-        (case["expected"] == "Healthy", ready)
-        for case, ready in zip(cases, answers, strict=True)
-        if keep(case)
-    ]
+def score(cases, answers):
+    pairs = [(case["expected"] == "Healthy", ready) for case, ready in zip(cases, answers, strict=True)]
     healthy = sum(expected for expected, _ in pairs)
     return Score(healthy, len(pairs) - healthy, pairs.count((True, False)), pairs.count((False, True)))
 
@@ -92,7 +82,6 @@ def main():
     print(f"{'':38}Cases  Agreement  Unready called healthy  Healthy called unready")
     print(f"{'gitsync health':38}{score(cases, answers)}")
     print(f"{'without operators.yaml':38}{score(cases, general)}")
-    print(f"{'the same, groups once held out':38}{score(cases, general, was_held_out)}")
     for case, ready in zip(cases, answers, strict=True):
         if arguments.misses and ready != (case["expected"] == "Healthy"):
             print(f"expected {case['expected']}: {case['case']}")

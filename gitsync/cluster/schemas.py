@@ -1,4 +1,4 @@
-"""A kind's OpenAPI schema. Every user may read these, even one who may not read CRDs."""
+"""A kind's OpenAPI schema and printer columns, which even a user who may not read CRDs can get."""
 
 import asyncio
 import time
@@ -10,6 +10,7 @@ from gitsync.model.fields import FieldPath
 from gitsync.model.objects import Json, dig
 
 FRESH_SECONDS = 30
+_TABLE = "application/json;as=Table;v=v1;g=meta.k8s.io"
 
 
 class Schema:
@@ -43,6 +44,17 @@ class Schemas:
         self._lock = asyncio.Lock()
         # Documents are large and are needed in bursts, so only the last is kept.
         self._last: tuple[str, float, Json] = ("", 0, {})
+
+    async def columns(self, resource: Resource, namespace: str) -> list[Json]:
+        """What `kubectl get` prints for the kind. It takes the right to list it in the namespace."""
+        try:
+            query = {"limit": "1", "includeObject": "None"}
+            table = await self._api.get(resource.path(namespace), query, accept=_TABLE)
+        except ApiError as error:
+            if error.transient:
+                raise
+            return []
+        return table.get("columnDefinitions") or []
 
     async def of(self, resource: Resource) -> Schema | None:
         path = "/openapi/v3" + resource.path().rpartition("/")[0]

@@ -6,6 +6,8 @@ from gitsync.health.reading import Condition, conditions, entries, mapping, numb
 from gitsync.model.objects import Json
 from gitsync.model.status import Verdict
 
+_SEEN = ("observedGeneration", "lastObservedGeneration", "reconciledGeneration", "lastReconciledGeneration")
+
 
 def lagging(body: Json) -> Verdict | None:
     """Progressing while the controller has not yet reported on the latest change."""
@@ -22,7 +24,7 @@ def lagging(body: Json) -> Verdict | None:
 
 def _observed(body: Json) -> Iterator[int | None]:
     status = mapping(body, "status")
-    yield number(status, "observedGeneration")
+    yield from (number(status, key) for key in _SEEN)
     if type_of(body) == ("", "Pod"):
         return  # the scheduler's condition is never stamped again
     for holder in (status, *attachments(body)):

@@ -120,6 +120,10 @@ rules:
     when: status.state == 0 || status.statuses.exists(name, status.statuses[name].state == 0)
     health: Progressing
     say: Waiting for Gloo to accept it
+  - kinds: [gateway.solo.io/*, gloo.solo.io/*]
+    when: status.state == 1 || (size(status.statuses) > 0 && status.statuses.all(name, status.statuses[name].state == 1))
+    health: Healthy
+    say: Gloo has accepted it
 
   - kinds: [grafana.integreatly.org/Grafana]
     when: status.stage != 'complete' && status.stageStatus == 'success'
@@ -187,6 +191,12 @@ rules:
     health: Progressing
     say: Waiting for its instances to be updated and ready
 
+  - kinds: [serving.kserve.io/InferenceService]
+    when: >-
+      metadata.annotations['serving.kserve.io/stop'] == 'true'
+      && status.conditions.exists(c, c.type == 'Stopped' && c.status == 'True')
+    health: Suspended
+    say: It is stopped (serving.kserve.io/stop)
   # The last model keeps serving, and keeps Ready true, while a new one loads or fails to.
   - kinds: [serving.kserve.io/InferenceService]
     when: status.modelStatus.transitionStatus in ['BlockedByFailedLoad', 'InvalidSpec']

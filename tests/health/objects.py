@@ -29,13 +29,14 @@ def having(*conditions, **fields):
     }
 
 
-def crd(status_fields, **metadata):
+def crd(status_fields, columns=(), **metadata):
     schema = {"openAPIV3Schema": {"properties": {"status": {"properties": status_fields}}}}
     spec = {
         "group": "example.com",
         "names": {"kind": "Widget"},
         "versions": [{"name": "v1", "storage": True, "schema": schema}, {"name": "v2"}],
     }
+    spec["versions"][0]["additionalPrinterColumns"] = list(columns)
     return make(
         "apiextensions.k8s.io/v1", "CustomResourceDefinition", having("Established=True"), spec, **metadata
     )

@@ -49,6 +49,13 @@ def test_a_crd_or_storage_class_in_the_input_informs_the_rest():
     assert {row["health"] for row in verdicts([widget(), claim, crd({}), lazy])} == {"Healthy"}
 
 
+def test_the_printer_columns_of_a_crd_in_the_input_are_read():
+    column = {"name": "Ready", "type": "string", "jsonPath": '.status.conditions[?(@.type=="Ready")].status'}
+    body = widget(having("Configured=True"))
+    assert verdicts([body])[0]["health"] == "Healthy"
+    assert verdicts([body, crd({"conditions": {}}, [column])])[0]["health"] == "Progressing"
+
+
 def test_a_secret_in_the_input_is_not_shown():
     secret = make("v1", "Secret") | {"stringData": {"password": "canary-password"}}
     rows = verdicts([widget({"phase": "Failed", "message": "refused canary-password"}), secret])
@@ -79,7 +86,9 @@ def test_agreement_with_argo_cd_stays_above_the_floor(corpus):
     assert whole.agreement >= 0.96
     assert whole.called_healthy / whole.unready <= 0.03
     assert whole.called_unready / whole.healthy <= 0.05
-    assert score(cases, by_general_rules(cases)).agreement >= 0.93
+    general = score(cases, by_general_rules(cases))
+    assert general.agreement >= 0.94
+    assert general.called_healthy / general.unready <= 0.035
 
 
 def test_of_kube_prometheus_custom_resources_only_two_wait_for_the_operator(corpus):

@@ -106,7 +106,7 @@ def _of_run(run: Run) -> Verdict:
 async def assessed(round: Round, key: ObjectId, resource: Resource, live: LiveObject) -> Verdict:
     facts = round.cluster.facts
     stated = tuple(each for each in round.app.health_checks if each.matches(key))
-    hints = await facts.hints(resource) if needs_hints(key.group, key.kind) else None
+    hints = await facts.hints(resource, key.namespace) if needs_hints(key.group, key.kind) else None
     if live.judged is None or live.judged[0] != (stated, hints):
         body, lazy = live.body(), None
         protect_live(body, round.is_hand)
