@@ -6,7 +6,7 @@ import signal
 from gitsync.model.yamltext import dump_yaml
 from tests.apply.helpers import applied, binding, changed_fields, refused, role
 from tests.apply.test_leaks import Canaries, stored_state
-from tests.support.manifests import config_map, deployment, secret, service
+from tests.support.manifests import config_map, deployment, secret, widget, widget_definition
 from tests.support.slack import Slack
 from tests.support.waiting import eventually
 
@@ -73,12 +73,17 @@ def test_a_refusal_does_not_quote_typed_text(project):
     kubectl(project, "create", "-f", "-", stdin=dump_yaml(frozen("hunter2secret")))
     assert "data.password is *** and Git has changeme" in refused(project, frozen("changeme"))
 
-    # The server quotes a field that another manager added.
-    applied(project, service("web", type="NodePort"))
-    external = {"type": "LoadBalancer", "loadBalancerClass": "example.com/hunter2secret"}
-    project.cluster.patch("Service", "web", project.namespace, {"spec": external})
-    project.commit(service("web", type="NodePort", ports=[{"port": 0}]))
-    assert "hunter2" not in project.sync().message
+
+def test_an_error_of_the_server_does_not_quote_what_another_manager_wrote(project):
+    group = f"{project.namespace}.example.com"
+    definition = widget_definition(group)
+    spec = definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
+    spec["properties"]["note"] = {"type": "string", "maxLength": 50}
+    spec["x-kubernetes-validations"] = [{"rule": "self.size < 9", "messageExpression": "'over ' + self.note"}]
+    applied(project, definition, widget(group, "a", size=1))
+    edit = json.dumps({"spec": {"note": "hunter2secret"}})
+    kubectl(project, "patch", f"widgets.{group}/a", "--type=merge", "--field-manager=console", "-p", edit)
+    assert "over ***" in refused(project, definition, widget(group, "a", size=9))
 
 
 def test_a_secret_that_holds_a_name_garbles_no_app(project):
