@@ -38,6 +38,11 @@ class ApiError(GitsyncError):
         return any(words in self.message for words in wordings)
 
     @property
+    def repeats_a_key(self) -> bool:
+        """Only server-side apply minds two list items with one key."""
+        return self.breaks_schema and "duplicate entries" in self.message
+
+    @property
     def webhook_down(self) -> bool:
         return "failed calling webhook" in self.message
 

@@ -2,13 +2,13 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any
 
 import orjson
 
 from gitsync.model.fields import FieldPath, Item, Member, Step
-from gitsync.model.marks import MANAGER
+from gitsync.model.marks import FALLBACK_MANAGER, MANAGER
 from gitsync.model.objects import Json
 
 # A field in the server's own notation: ("f:spec", "f:ports", 'k:{"port":80}').
@@ -19,20 +19,46 @@ def entries(body: Json) -> list[Json]:
     return body["metadata"].get("managedFields") or []
 
 
-def is_ours(entry: Json) -> bool:
+def is_our_apply(entry: Json) -> bool:
     return entry.get("manager") == MANAGER and entry.get("operation") == "Apply"
 
 
+def is_ours(entry: Json) -> bool:
+    return is_our_apply(entry) or entry.get("manager") == FALLBACK_MANAGER
+
+
+def our_entry(api_version: str, fields: Json) -> Json:
+    return {
+        "manager": MANAGER,
+        "operation": "Apply",
+        "apiVersion": api_version,
+        "fieldsType": "FieldsV1",
+        "fieldsV1": fields,
+    }
+
+
 def our_fields(body: Json) -> Json:
-    return next((entry.get("fieldsV1") or {} for entry in entries(body) if is_ours(entry)), {})
+    return merged(filter(is_ours, entries(body)))
 
 
-def owned_paths(fields: Json, prefix: OwnedPath = ()) -> Iterator[OwnedPath]:
+def merged(owners: Iterable[Json]) -> Json:
+    """The fields that any of these entries owns."""
+    return reduce(_union, (entry.get("fieldsV1") or {} for entry in owners), {})
+
+
+def _union(one: Json, other: Json) -> Json:
+    if not (one and other):
+        return one or other
+    return one | {key: _union(one.get(key, {}), inner) for key, inner in other.items()}
+
+
+def owned_paths(fields: Json, prefix: OwnedPath = (), *, leaves_only: bool = False) -> Iterator[OwnedPath]:
     for key, inner in fields.items():
         if key == ".":
-            yield prefix
+            if not leaves_only:
+                yield prefix
         elif inner:
-            yield from owned_paths(inner, (*prefix, key))
+            yield from owned_paths(inner, (*prefix, key), leaves_only=leaves_only)
         else:
             yield (*prefix, key)
 
@@ -74,22 +100,24 @@ def fingerprint(body: Json) -> str:
 
 
 def _project(value: Any, fields: Json) -> Json:
-    projection = {}
+    projection: Json = {}
     for key, inner in fields.items():
         if key == ".":
             continue
-        child = _child(value, key)
-        if inner:
+        child, *repeats = _children(value, key) or [None]
+        if repeats and key.startswith("k:"):  # Items that share a key are owned as one.
+            projection[key] = [child, *repeats]
+        elif inner:
             projection[key] = _project(child, inner)
         elif not key.startswith("k:"):
             projection[key] = child
     return projection
 
 
-def _child(value: Any, key: str) -> Any:
+def _children(value: Any, key: str) -> list[Any]:
     if isinstance(value, dict):
-        return value.get(key[2:])
+        return [value.get(key[2:])]
     step = _step(key)
     if isinstance(value, list) and isinstance(step, Item | Member):
-        return next((item for item in value if step.matches(item)), None)
-    return None
+        return [item for item in value if step.matches(item)]
+    return []

@@ -3,10 +3,11 @@
 from gitsync.cluster.api import APPLY, ATTEMPTS, JSON_PATCH, Api, Reply
 from gitsync.cluster.discovery import Resource
 from gitsync.cluster.errors import ApiError
-from gitsync.model.marks import MANAGER
+from gitsync.model.marks import FALLBACK_MANAGER, MANAGER
 from gitsync.model.objects import Json, ObjectId
 
 _STRICT = {"fieldManager": MANAGER, "fieldValidation": "Strict"}
+_FALLBACK = _STRICT | {"fieldManager": FALLBACK_MANAGER}
 _DRY = {"dryRun": "All"}
 
 
@@ -16,6 +17,32 @@ async def apply(
     params = _STRICT | {"force": "true"} | (_DRY if dry_run else {})
     path = resource.path_of(ObjectId.of(body))
     return await api.send("PATCH", path, body, params=params, content_type=APPLY, attempts=attempts)
+
+
+async def create(
+    api: Api, resource: Resource, body: Json, *, dry_run: bool = False, attempts: int = ATTEMPTS
+) -> Reply:
+    params, path = _FALLBACK | (_DRY if dry_run else {}), resource.path(ObjectId.of(body).namespace)
+    return await api.send("POST", path, body, params=params, attempts=attempts)
+
+
+async def overwrite(
+    api: Api, resource: Resource, live: Json, wanted: Json, *, dry_run: bool = False
+) -> Reply:
+    """Raises a 409 unless the object is still at `wanted`'s version. A patch needs no right to `update`."""
+    operations: list[Json] = [{"op": "add", "path": _pointer(key), "value": wanted[key]} for key in wanted]
+    # A removal fails where the key is already gone, and would hide the conflict.
+    for key in live.keys() - wanted.keys():
+        operations += [
+            {"op": "add", "path": _pointer(key), "value": 0},
+            {"op": "remove", "path": _pointer(key)},
+        ]
+    params, path = _FALLBACK | (_DRY if dry_run else {}), resource.path_of(ObjectId.of(live))
+    return await api.send("PATCH", path, operations, params=params, content_type=JSON_PATCH)
+
+
+def _pointer(key: str) -> str:
+    return "/" + key.replace("~", "~0").replace("/", "~1")
 
 
 async def try_create(api: Api, resource: Resource, body: Json) -> None:

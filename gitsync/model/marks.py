@@ -1,6 +1,8 @@
 """The labels and annotations that gitsync writes or reads."""
 
 MANAGER = "gitsync"
+# The field manager of what server-side apply refuses, and gitsync writes by a create or a patch.
+FALLBACK_MANAGER = "gitsync-fallback"
 PREFIX = "gitsync.dev/"
 
 # Labels on every object we apply. The state namespace tells one installation from another.

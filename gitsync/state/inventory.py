@@ -42,6 +42,7 @@ class Entry(NamedTuple):
     run: Run | None = None
     reload: str = ""  # digest of the configuration that its pods last started with
     departure: Departure | None = None
+    members: str = ""  # digests of what Git put in its atomic lists and maps
 
 
 Inventory = Mapping[ObjectId, Entry]
@@ -68,12 +69,13 @@ def pack(inventory: Inventory) -> bytes:
 
 def _row(object_id: ObjectId, entry: Entry) -> list[Any]:
     row: list[Any] = [*object_id, entry.version, entry.plural, entry.uid, entry.digest, entry.fingerprint]
-    if entry.hook or entry.run or entry.reload or entry.departure:
+    if entry.hook or entry.run or entry.reload or entry.departure or entry.members:
         extras = {
             "hook": entry.hook,
             "run": entry.run and entry.run._asdict(),
             "reload": entry.reload,
             "departure": entry.departure and entry.departure._asdict(),
+            "members": entry.members,
         }
         row.append({key: value for key, value in extras.items() if value})
     return row
@@ -97,5 +99,6 @@ def _entry(
         hook=extras.get("hook", False),
         run=Run(**extras["run"]) if "run" in extras else None,
         reload=extras.get("reload", ""),
+        members=extras.get("members", ""),
         departure=Departure(**extras["departure"]) if "departure" in extras else None,
     )

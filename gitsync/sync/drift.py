@@ -67,9 +67,12 @@ class Drifts:
         self._rivalries = {key: each for key, each in self._rivalries.items() if not each.is_over}
         chosen = []
         for step in steps:
+            round.pending += filter(None, [step.unmet])
             if not step.needs_write:
                 self._settle(round, step, None)
                 chosen.append(step)
+            elif step.stuck:
+                self._settle(round, step, step.change, time.monotonic() + RETRY_SECONDS)
             elif hands_off or (step.cause is Cause.CLUSTER and round.app.drift != "revert"):
                 self._settle(round, step, step.change)
             elif step.change and (until := self._yields_until(round, step.change)):

@@ -58,6 +58,33 @@ def test_an_autoscaled_workload_never_leaves_its_size(project):
     assert project.get("Deployment", "ours")["spec"]["replicas"] == 2
 
 
+def test_zero_replicas_are_applied_beside_an_autoscaler_and_so_is_the_way_back(project):
+    def sizes():
+        return [project.get("Deployment", name)["spec"]["replicas"] for name in ("ours", "theirs")]
+
+    def commit(**spec):
+        applied(project, autoscaler("ours"), *(deployment(name, **spec) for name in ("ours", "theirs")))
+
+    project.cluster.create(placed(autoscaler("theirs"), project.namespace))
+    commit(replicas=2)
+    for way_back, size in (({"replicas": 2}, 2), ({}, 1)):
+        scale(project, "ours", 3)
+        commit(replicas=0)
+        assert sizes() == [0, 0]
+        project.assert_settled()
+        commit(**way_back)
+        assert sizes() == [size, size]
+
+
+def test_a_workload_that_keda_has_woken_is_not_put_back_to_zero(project):
+    made_by_keda = autoscaler("web") | {"metadata": {"name": "keda-hpa-web"}}
+    project.cluster.create(placed(made_by_keda, project.namespace))
+    applied(project, deployment("web", replicas=0))
+    scale(project, "web", 1, "keda")
+    applied(project, deployment("web", "2", replicas=0))
+    assert project.get("Deployment", "web")["spec"]["replicas"] == 1
+
+
 def test_a_manual_scale_is_drift_only_where_git_sets_replicas(project):
     applied(project, deployment("stated", replicas=1), deployment("unstated"))
     scale(project, "stated", 3, "kubectl")

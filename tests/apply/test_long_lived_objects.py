@@ -2,7 +2,7 @@
 
 import base64
 
-from tests.apply.helpers import applied, container_of, named, notices, placed, refused, stateful_set
+from tests.apply.helpers import applied, container_of, named, notices, placed, stateful_set
 from tests.support.manifests import config_map, deployment, pod_template, secret, service
 
 ALLOCATED = ("clusterIP", "clusterIPs", "healthCheckNodePort", "nodePort")
@@ -138,9 +138,10 @@ def test_repeated_list_items_mean_what_they_mean_to_the_kubelet(project):
 
     env[1]["value"] = "$(A)"  # Dropping either A would change B, or A.
     ports = [{"containerPort": 80, "name": "web"}, {"containerPort": 80, "name": "metrics"}]
-    message = refused(project, idle({"env": env, "ports": ports}))
-    assert 'env has two items with [name="A"]' in message
-    assert "ports has two items with [containerPort=80" in message
+    applied(project, idle({"env": env, "ports": ports}))
+    live = container_of(project.get("Deployment", "it"))
+    assert live["env"] == env and [each["name"] for each in live["ports"]] == ["web", "metrics"]
+    project.assert_settled()
 
 
 def test_an_object_that_kubectl_made_with_a_repeated_variable_is_taken_over(project):

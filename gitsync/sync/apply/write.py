@@ -13,7 +13,7 @@ from tenacity import (
 )
 
 from gitsync.cluster import managed_fields, writes
-from gitsync.cluster.api import ATTEMPTS
+from gitsync.cluster.api import ATTEMPTS, Api, Reply
 from gitsync.cluster.errors import ApiError
 from gitsync.cluster.live import LiveObject
 from gitsync.health.assess import assess, needs_hints
@@ -24,13 +24,14 @@ from gitsync.model.objects import Json, dig
 from gitsync.state.inventory import Entry, Run
 from gitsync.sync import kinds
 from gitsync.sync.annotations import opt_out
+from gitsync.sync.check import fallback
 from gitsync.sync.check.immutable import keeps_pods
-from gitsync.sync.check.send import send
+from gitsync.sync.check.send import send, send_new
 from gitsync.sync.check.step import Step
-from gitsync.sync.check.update import donors
+from gitsync.sync.check.update import members_of, overlay_for
 from gitsync.sync.desired import Desired
 from gitsync.sync.plan.kept_fields import with_live_values
-from gitsync.sync.plan.takeover import plan_takeover, reassigned
+from gitsync.sync.plan.overlay import Overlay
 from gitsync.sync.record.intent import note_applied
 from gitsync.sync.round import Round
 from gitsync.sync.view.outsiders import content_of
@@ -70,7 +71,7 @@ async def write(round: Round, step: Step) -> None:
         if desired.hook:
             await _note_start(round, desired)
         step.sent = True
-        result = await _update(round, step, old) if old else await _apply(round, desired, body)
+        result = await _update(round, step, old) if old else await _create(round, step, body)
     round.live.note(desired.resource, result)
     note_applied(
         round, step, result["metadata"]["uid"], managed_fields.fingerprint(result), is_new=old is None
@@ -114,10 +115,23 @@ async def _served(round: Round, desired: Desired) -> Desired:
     return desired if resource == guess else replace(desired, resource=resource)
 
 
-async def _apply(round: Round, desired: Desired, body: Json, attempts: int = ATTEMPTS) -> Json:
-    reply = await send(round.api, desired.resource, body, attempts=attempts)
+async def _create(round: Round, step: Step, body: Json, attempts: int = ATTEMPTS) -> Json:
+    desired = step.desired
+    try:
+        reply = await send_new(round.api, desired.resource, body, attempts=attempts)
+    except ApiError as error:
+        # A create, unlike an apply, cannot be repeated after its reply is lost.
+        if error.reason == "AlreadyExists" and (live := await round.live.fetch(desired.resource, desired.id)):
+            return await _update(round, step, live)
+        raise
+    return _received(round, step, reply, None)
+
+
+def _received(round: Round, step: Step, reply: Reply, over: Overlay | None) -> Json:
+    desired = step.desired
     for warning in () if desired.sensitive else reply.warnings:
         round.notice(f"{desired.id}: {warning.partition(' - ')[2].strip(chr(34))}".replace('\\"', '"'))
+    step.members = members_of(round, desired, over, reply.body)
     return reply.body
 
 
@@ -130,27 +144,40 @@ async def _update(round: Round, step: Step, checked: LiveObject) -> Json:
         with attempt:
             first = attempt.retry_state.attempt_number == 1
             live = checked if first else await round.live.fetch(desired.resource, desired.id)
-            result = await _apply(
-                round, desired, await _body_over(round, step, live) if live else desired.body
-            )
+            if live is None:
+                return await _create(round, step, desired.body)
+            current = live.body()
+            over = overlay_for(round, step, current)
+            result = _received(round, step, await _write_over(round.api, step, over, current), over)
     return result
 
 
-async def _body_over(round: Round, step: Step, live: LiveObject) -> Json:
-    """Takes over the fields that must go. Live values that it keeps are good for this version only."""
-    desired, current, version = step.desired, live.body(), live.version
-    body, kept = with_live_values(desired, current)
-    is_donor = donors(round, step.cause)
-    if step.strips and (takeover := plan_takeover(body, current, is_donor, kept)).removed:
-        entries = reassigned(current, takeover, is_donor, desired.resource.api_version)
+async def _write_over(api: Api, step: Step, over: Overlay, current: Json) -> Reply:
+    resource = step.desired.resource
+    if not step.whole:
+        try:
+            return await _apply_over(api, step, over, current["metadata"]["resourceVersion"])
+        except ApiError as error:
+            if not fallback.may_help(error, over.body):
+                raise
+            step.whole = True
+    wanted, _ = await fallback.whole_object(api, resource, over.body, current, over.owners, over.kept)
+    return await writes.overwrite(api, resource, current, wanted)
+
+
+async def _apply_over(api: Api, step: Step, over: Overlay, version: str) -> Reply:
+    """Takes over the fields that must go, so that the apply removes them."""
+    desired, body = step.desired, over.body
+    if step.strips and over.takeover.removed:
         operations: list[Json] = [
             {"op": "replace", "path": "/metadata/resourceVersion", "value": version},
-            {"op": "add", "path": "/metadata/managedFields", "value": entries},
+            {"op": "add", "path": "/metadata/managedFields", "value": over.owners},
         ]
-        patched = await writes.json_patch(round.api, desired.resource, desired.id, operations)
+        patched = await writes.json_patch(api, desired.resource, desired.id, operations)
         version = patched["metadata"]["resourceVersion"]
-    conditional: Json = with_field(body, ("metadata", "resourceVersion"), version) if kept else body
-    return conditional
+    if over.holds_live_values:
+        body = with_field(body, ("metadata", "resourceVersion"), version)
+    return await send(api, desired.resource, body)
 
 
 async def _remove(round: Round, step: Step, old: LiveObject) -> None:
@@ -178,7 +205,7 @@ async def _start_job(round: Round, step: Step, body: Json) -> Json:
     await _note_start(round, desired)
     step.sent = step.started = True
     try:
-        return await _apply(round, desired, body, attempts=1)
+        return await _create(round, step, body, attempts=1)
     except ApiError as error:
         if not error.transient or error.webhook_down:
             with suppress(KeyError):

@@ -14,20 +14,20 @@ from gitsync.model.objects import Json, ObjectId
 from gitsync.model.status import Health
 from gitsync.state.key import differs
 from gitsync.sync import kinds
-from gitsync.sync.check import immutable
+from gitsync.sync.check import immutable, stuck
 from gitsync.sync.check.compare import stated_differences
 from gitsync.sync.check.curable import Cures
 from gitsync.sync.check.displacement import in_the_way
+from gitsync.sync.check.explain import explain
 from gitsync.sync.check.own_faults import explain_fully, in_another_namespace, own_fault, validate
 from gitsync.sync.check.ownership import conflict, verify_ownership
-from gitsync.sync.check.send import send
+from gitsync.sync.check.send import send_new
 from gitsync.sync.check.step import Step, step_for
 from gitsync.sync.check.typed_text import protect_live
-from gitsync.sync.check.update import Outdated, check_update, update_step
+from gitsync.sync.check.update import Outdated, check_update, overlay_for, update_step
 from gitsync.sync.concurrently import for_each
 from gitsync.sync.desired import Desired
 from gitsync.sync.plan.candidates import Candidate, Cause
-from gitsync.sync.plan.kept_fields import with_live_values
 from gitsync.sync.prune.peers import Peers
 from gitsync.sync.round import Round, Superseded
 
@@ -90,7 +90,7 @@ class Check:
             return self._creation(candidate, deferred=True)
         if live is None:
             try:
-                if (await send(round.api, desired.resource, desired.body, dry_run=True)).code == 201:
+                if (await send_new(round.api, desired.resource, desired.body, dry_run=True)).code == 201:
                     return self._creation(candidate)
             except ApiError as error:
                 if await round.live.fetch(desired.resource, desired.id) is None:
@@ -112,10 +112,23 @@ class Check:
             if _runs_again(candidate, current):
                 return await immutable.replacement(round, candidate, live, desired.body, [])
             return await check_update(round, candidate, live, current, last)
+        except ManifestError as error:
+            if not stuck.only_drifted(candidate):
+                raise
+            return stuck.left_as_drift(_unchecked(round, candidate, live, current), error.problems[0])
         except ApiError as error:
-            await self._raise_unless_curable(error, desired)
-            found = stated_differences(current, with_live_values(desired, current)[0])
-            return replace(update_step(candidate, live, current, found), deferred=True, strips=True)
+            step = _unchecked(round, candidate, live, current)
+            try:
+                await self._raise_unless_curable(error, desired)
+            except ApiError:
+                rest = stuck.without_the_size(candidate, current, error)
+                if error.transient or error.code == 409 or not (rest or stuck.only_drifted(candidate)):
+                    raise
+                step = stuck.left_as_drift(step, (await explain(error, desired, round.cluster.schemas))[0])
+                if rest is None:
+                    return step
+                return replace(await self._existing(rest, live, last), unmet=stuck.size_drift(step))
+            return replace(step, deferred=True, strips=True)
 
     async def _hook(self, candidate: Candidate) -> Step:
         round, desired, live = self._round, candidate.desired, None
@@ -159,6 +172,11 @@ class Check:
             raise conflict(round, candidate, creator)
         round.creating.append(key)
         return step_for(candidate, None, Action.CREATE, deferred=deferred)
+
+
+def _unchecked(round: Round, candidate: Candidate, live: LiveObject, current: Json) -> Step:
+    found = stated_differences(current, overlay_for(round, candidate, current).body)
+    return update_step(candidate, live, current, found)
 
 
 def _runs_again(candidate: Candidate, current: Json) -> bool:

@@ -62,7 +62,9 @@ async def explain(error: ApiError, desired: Desired, schemas: Schemas) -> list[P
 def schema_faults(error: ApiError, body: Json) -> list[tuple[FieldPath, str]]:
     """Each unknown or wrongly typed field, with the server's complaint."""
     found = _SCHEMA_ERROR.findall(error.message.partition(")")[2]) if error.breaks_schema else []
-    return [(field_of(text, body), complaint) for text, complaint in found]
+    return [
+        (field_of(text, body), complaint) for text, complaint in found if "duplicate entries" not in complaint
+    ]
 
 
 def says_immutable(cause: Json) -> bool:
@@ -93,9 +95,6 @@ def _schema_problem(desired: Desired, path: FieldPath, complaint: str, schema: S
         )
     if expected := re.match(r"expected (\w+)", complaint):
         return desired.problem(*_EXPECTED.get(expected[1], (f"must be a {expected[1]}", "")), path)
-    if "duplicate entries" in complaint:
-        key = complaint.partition("for key ")[2]
-        return desired.problem(f"has two items with {key}", "Remove one of them", path)
     if missing := re.search(
         r'element (\d+): .*omits (?:key field "(\w+)"|all key fields \[?"?(\w+))', complaint
     ):

@@ -15,6 +15,7 @@ from gitsync.model.objects import Json, dig
 from gitsync.state.inventory import Inventory
 from gitsync.sync import kinds
 from gitsync.sync.check.explain import explain, schema_faults
+from gitsync.sync.check.send import send_new
 from gitsync.sync.concurrently import for_each
 from gitsync.sync.desired import Desired
 from gitsync.sync.engine import Destination
@@ -34,7 +35,7 @@ async def validate(api: Api, resource: Resource, body: Json) -> None:
         await writes.try_create(api, resource, body)
     except ApiError as error:
         if error.code == 400:  # An apply names the field that is wrong; a create does not.
-            await writes.apply(api, resource, body, dry_run=True)
+            await send_new(api, resource, body, dry_run=True)
         raise
 
 

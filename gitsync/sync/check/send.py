@@ -1,4 +1,4 @@
-"""An apply that treats a custom resource's nulls as a create does."""
+"""An apply that takes a custom resource's nulls, and repeated list keys, as a create does."""
 
 from gitsync.cluster import writes
 from gitsync.cluster.api import ATTEMPTS, Api, Reply
@@ -6,7 +6,7 @@ from gitsync.cluster.discovery import Resource
 from gitsync.cluster.errors import ApiError
 from gitsync.model.fields import ABSENT, get_field, with_field
 from gitsync.model.objects import Json
-from gitsync.sync.check.explain import field_of
+from gitsync.sync.check.explain import field_of, schema_faults
 
 
 async def send(
@@ -23,3 +23,19 @@ async def send(
     for path in nulls:
         body = with_field(body, path, ABSENT)
     return await writes.apply(api, resource, body, dry_run=dry_run, attempts=attempts)
+
+
+async def send_new(
+    api: Api, resource: Resource, body: Json, *, dry_run: bool = False, attempts: int = ATTEMPTS
+) -> Reply:
+    """For an object that is not known to exist."""
+    try:
+        return await send(api, resource, body, dry_run=dry_run, attempts=attempts)
+    except ApiError as error:
+        if not only_repeats(error, body):
+            raise
+    return await writes.create(api, resource, body, dry_run=dry_run, attempts=attempts)
+
+
+def only_repeats(error: ApiError, body: Json) -> bool:
+    return error.repeats_a_key and not schema_faults(error, body)

@@ -18,6 +18,10 @@ class Step:
     change: Change | None = None  # None where no value changes
     needs_write: bool = True  # also where only the ownership of fields changes
     strips: bool = False  # fields that a plain apply would leave are to go
+    whole: bool = False  # server-side apply refuses it, so the whole object is written
+    stuck: bool = False  # drift that the server will not let anyone undo
+    unmet: Change | None = None  # such drift that is left after the write
+    members: str = ""  # for the inventory, once the result is known
     deferred: bool = False  # its dry run failed for a reason that this commit may cure
     sent: bool = False  # the cluster may have been changed
     started: bool = False  # a Job that must not be created twice may have been

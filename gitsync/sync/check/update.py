@@ -2,22 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from gitsync.cluster import managed_fields, writes
+from gitsync.cluster.api import Api
+from gitsync.cluster.discovery import Resource
 from gitsync.cluster.errors import ApiError
 from gitsync.cluster.live import LiveObject
 from gitsync.model import marks
 from gitsync.model.changes import Action
-from gitsync.model.fields import FieldPath, is_within, position_of
+from gitsync.model.fields import FieldPath, get_field, is_within, position_of
 from gitsync.model.objects import Json
 from gitsync.sync import kinds
-from gitsync.sync.check import immutable
-from gitsync.sync.check.compare import Difference, describe, differences, stated_differences
+from gitsync.sync.check import fallback, immutable
+from gitsync.sync.check.compare import Difference, describe, differences
 from gitsync.sync.check.send import send
 from gitsync.sync.check.step import Step, step_for
+from gitsync.sync.desired import Desired
+from gitsync.sync.digests import storable
+from gitsync.sync.plan.additions import Memory, remember
 from gitsync.sync.plan.candidates import Candidate, Cause
-from gitsync.sync.plan.kept_fields import with_live_values
-from gitsync.sync.plan.takeover import PREDECESSORS, Takeover, plan_takeover, without
+from gitsync.sync.plan.overlay import Overlay, overlay
+from gitsync.sync.plan.takeover import Takeover, without
 from gitsync.sync.round import Round
 
 _OUR_MARKS = {("metadata", "labels", marks.APP), ("metadata", "labels", marks.STATE_NAMESPACE)}
@@ -27,41 +33,68 @@ class Outdated(Exception):
     """The object changed after we read it."""
 
 
-def donors(round: Round, cause: Cause) -> Callable[[str], bool]:
-    """The field managers whose fields go unless Git sets them."""
-    hands = round.app.drift != "ignore"
-    return lambda name: (hands and round.is_hand(name)) or (cause is Cause.GIT and name in PREDECESSORS)
+def sealer(round: Round, desired: Desired) -> Callable[[str], str]:
+    return lambda text: storable(text, desired.sensitive, round.key)
+
+
+def overlay_for(round: Round, what: Candidate | Step, current: Json) -> Overlay:
+    desired, entry = what.desired, what.entry
+    readable = entry and entry.uid == current["metadata"]["uid"] and (round.key or not desired.sensitive)
+    memory = Memory.read(entry.members if entry and readable else "", sealer(round, desired))
+    return overlay(desired, current, what.cause, memory, round.is_hand, round.app.drift != "ignore")
+
+
+def members_of(round: Round, desired: Desired, over: Overlay | None, stored: Json) -> str:
+    """What the inventory keeps so that a controller's additions can be told from Git's items."""
+    if desired.hook or desired.id.type == kinds.JOB or (desired.sensitive and not round.key):
+        return ""
+    stated, sent = (over.stated, over.body) if over else (desired.body, desired.body)
+    return remember(stated, sent, stored, sealer(round, desired))
 
 
 async def check_update(
     round: Round, candidate: Candidate, live: LiveObject, current: Json, last: bool
 ) -> Step:
     """Raises ApiError, ManifestError or, unless it is the `last` try, Outdated."""
-    desired = candidate.desired
-    body, kept = with_live_values(desired, current)
-    if causes := immutable.unreported_causes(desired, body, current):
-        return await immutable.replacement(round, candidate, live, body, causes)
-    takeover = plan_takeover(body, current, donors(round, candidate.cause), kept)
+    desired, over = candidate.desired, overlay_for(round, candidate, current)
+    if causes := immutable.unreported_causes(desired, over.body, current):
+        return await immutable.replacement(round, candidate, live, over.stated, causes)
     try:
-        reply = await send(round.api, desired.resource, body, dry_run=True)
+        result, whole = await _dry_run(round.api, desired.resource, over, current)
     except ApiError as error:
+        if error.code == 409 and not last:
+            raise Outdated from error
         causes = immutable.immutable_causes(error)
-        if causes and (len(causes) == len(error.causes) or takeover.removed):
-            return await immutable.replacement(round, candidate, live, body, causes)
-        if error.code != 422 or not takeover.removed:
-            raise
-        # What is about to go clashes with what Git sets. Git is at fault only if it is invalid alone.
-        await immutable.validate_replacement(round, desired, body)
-        found = stated_differences(current, body) + _hand_made(round, current, takeover)
-        return replace(update_step(candidate, live, current, found), strips=True)
-    result = reply.body
+        if causes and len(causes) == len(error.causes):
+            return await immutable.replacement(round, candidate, live, over.stated, causes)
+        raise
     if result["metadata"].get("resourceVersion") != live.version and not last:
         raise Outdated
-    stripped = await _stripped(round, candidate, result, takeover) if takeover.removed else None
+    strips = over.takeover.removed and not whole
+    stripped = await _stripped(round, candidate, result, over.takeover) if strips else None
     if found := list(differences(current, stripped or result)):
-        return replace(update_step(candidate, live, current, found), strips=stripped is not None)
-    needs_write = stripped is not None or _ownership_moves(current, result, kept)
-    return Step(desired, candidate.cause, candidate.entry, live, None, needs_write, stripped is not None)
+        step = update_step(candidate, live, current, found)
+    else:
+        needs_write = stripped is not None or _ownership_moves(current, result, over.kept, whole)
+        step = Step(desired, candidate.cause, candidate.entry, live, None, needs_write)
+        step.members = members_of(round, desired, over, current)
+    return replace(step, strips=stripped is not None, whole=whole)
+
+
+async def _dry_run(api: Api, resource: Resource, over: Overlay, current: Json) -> tuple[Json, bool]:
+    """The result, and whether it takes a write of the whole object."""
+    whole_object = partial(fallback.whole_object, api, resource, over.body, current, over.owners, over.kept)
+    try:
+        applied = (await send(api, resource, over.body, dry_run=True)).body
+    except ApiError as error:
+        if not fallback.may_help(error, over.body):
+            raise
+        return (await whole_object())[1], True
+    if lost := fallback.lost_by_emptying(over.body, current, applied):
+        _, result = await whole_object()
+        if any(get_field(result, path) != get_field(applied, path) for path in lost):
+            return result, True
+    return applied, False
 
 
 def update_step(candidate: Candidate, live: LiveObject, current: Json, found: list[Difference]) -> Step:
@@ -94,21 +127,11 @@ async def _stripped(round: Round, candidate: Candidate, result: Json, takeover: 
         return None
 
 
-def _hand_made(round: Round, current: Json, takeover: Takeover) -> list[Difference]:
-    """Without a dry run, a field that would get its default back cannot be told from one that goes."""
-    by_hand = {
-        path
-        for entry in managed_fields.entries(current)
-        if round.is_hand(entry.get("manager", "")) and entry["manager"] not in PREDECESSORS
-        for path in managed_fields.paths_of(entry)
-    }
-    return list(differences(current, without(current, takeover.removed & by_hand)))
-
-
-def _ownership_moves(current: Json, result: Json, kept: set[FieldPath]) -> bool:
+def _ownership_moves(current: Json, result: Json, kept: set[FieldPath], whole: bool) -> bool:
     """A field that we do not own is outside our fingerprint, so its next change would go unseen."""
     before, after = (
         set(managed_fields.owned_paths(managed_fields.our_fields(each))) for each in (current, result)
     )
-    positions = (position_of(current, managed_fields.field_path(path)) for path in before ^ after)
+    moved = after - before if whole else before ^ after
+    positions = (position_of(current, managed_fields.field_path(path)) for path in moved)
     return any(each is not None and not any(is_within(each, parent) for parent in kept) for each in positions)

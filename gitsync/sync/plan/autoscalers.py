@@ -21,11 +21,26 @@ async def mark_autoscaled(round: Round, objects: Mapping[ObjectId, Desired]) -> 
         for key, each in objects.items()
         if key.namespace and (key.type in _SCALABLE or dig(each.body, "spec", "replicas") is not None)
     }
-    targets = {scale_target(each.body) for key, each in objects.items() if key.type in _SCALERS}
+    scalers = {key: scale_target(each.body) for key, each in objects.items() if key.type in _SCALERS}
     for namespace in {key.namespace for key in scalable}:
         live = await _live_autoscalers(round, namespace)
-        targets.update(target for key, target in live.items() if key not in objects and _stays(round, key))
-    return {key: objects[key].with_context("autoscaled", autoscaled=True) for key in scalable & targets}
+        scalers |= {key: target for key, target in live.items() if key not in objects and _stays(round, key)}
+    woken = {target for key, target in scalers.items() if _scales_from_zero(key, objects.get(key))}
+    return {
+        key: objects[key].with_context("autoscaled", autoscaled=True)
+        for key in scalable.intersection(scalers.values())
+        # Zero switches an ordinary autoscaler off, so it is Git's to set.
+        if key in woken or dig(objects[key].body, "spec", "replicas") != 0
+    }
+
+
+def _scales_from_zero(key: ObjectId, declared: Desired | None) -> bool:
+    if declared is None:
+        return key.name.startswith("keda-hpa-")
+    if key.type == kinds.AUTOSCALER:
+        return bool(dig(declared.body, "spec", "minReplicas") == 0)
+    spec = dig(declared.body, "spec")
+    return not dig(spec, "minReplicaCount") or dig(spec, "idleReplicaCount") == 0
 
 
 async def _live_autoscalers(round: Round, namespace: str) -> Mapping[ObjectId, ObjectId]:

@@ -10,9 +10,10 @@ from fnmatch import fnmatchcase
 from gitsync.cluster import managed_fields
 from gitsync.model import marks
 from gitsync.model.fields import ABSENT, FieldPath, expand, get_field, is_within, position_of, with_field
-from gitsync.model.objects import Json, labels
+from gitsync.model.objects import Json, dig, labels
 from gitsync.sync.desired import Desired
 from gitsync.sync.plan.random_items import live_places
+from gitsync.sync.plan.takeover import PREDECESSORS
 
 REPLICAS = ("spec", "replicas")
 
@@ -27,7 +28,7 @@ def with_live_values(desired: Desired, live: Json) -> tuple[Json, set[FieldPath]
         for path in managed_fields.owned_paths(managed_fields.our_fields(live))
         if (position := position_of(live, managed_fields.field_path(path)))
     ]
-    places = {path: path for path in _live_paths(desired, live, ours)}
+    places = {path: path for path in _live_paths(desired, live)}
     for path, place in (places | live_places(desired, live)).items():
         if (position := position_of(live, place)) is None:
             continue
@@ -44,11 +45,11 @@ def with_live_values(desired: Desired, live: Json) -> tuple[Json, set[FieldPath]
     return with_field(body, ("metadata", "labels"), labels(body) | our_marks), kept
 
 
-def _live_paths(desired: Desired, live: Json, ours: list[FieldPath]) -> Iterator[FieldPath]:
+def _live_paths(desired: Desired, live: Json) -> Iterator[FieldPath]:
     for pattern in desired.kept_paths:
         yield from expand(live, pattern)
     # An autoscaler leaves a workload at zero alone, so a zero that came from Git is Git's to change.
-    if desired.autoscaled and not (get_field(live, REPLICAS) == 0 and REPLICAS in ours):
+    if desired.autoscaled and not (get_field(live, REPLICAS) == 0 and _replicas_were_applied(live)):
         yield REPLICAS
     for entry in managed_fields.entries(live):
         named = any(fnmatchcase(entry.get("manager", ""), pattern) for pattern in desired.kept_managers)
@@ -56,6 +57,16 @@ def _live_paths(desired: Desired, live: Json, ours: list[FieldPath]) -> Iterator
             paths = managed_fields.paths_of(entry)
             parents = {path[:length] for path in paths for length in range(len(path))}
             yield from map(managed_fields.field_path, paths - parents)
+
+
+def _replicas_were_applied(live: Json) -> bool:
+    """By us or by the tool before us, as opposed to scaled."""
+    return any(
+        dig(entry, "fieldsV1", "f:spec", "f:replicas") is not None
+        for entry in managed_fields.entries(live)
+        if managed_fields.is_ours(entry)
+        or (entry.get("manager") in PREDECESSORS and "subresource" not in entry)
+    )
 
 
 def _has_item(body: Json, path: FieldPath) -> bool:

@@ -3,13 +3,13 @@
 Moving them into our own entry in managedFields makes the next apply remove them.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from itertools import filterfalse
 
 from gitsync.cluster import managed_fields
 from gitsync.cluster.managed_fields import OwnedPath, field_path
 from gitsync.model.fields import ABSENT, FieldPath, get_field, is_within, position_of, with_field
-from gitsync.model.marks import MANAGER
 from gitsync.model.objects import Json, dig
 from gitsync.model.redact import is_secret
 from gitsync.sync.annotations import ARGO_OPTIONS, OPT_OUTS
@@ -54,22 +54,31 @@ class Takeover:
     removed: frozenset[OwnedPath]  # those of them that Git does not set
 
 
-def plan_takeover(body: Json, live: Json, is_donor: Callable[[str], bool], kept: set[FieldPath]) -> Takeover:
+def plan_takeover(
+    body: Json,
+    live: Json,
+    is_donor: Callable[[str], bool],
+    kept: set[FieldPath],
+    dropped: Collection[OwnedPath] = (),
+) -> Takeover:
+    """`dropped` are fields that go whoever owns them."""
     ours = set(managed_fields.owned_paths(managed_fields.our_fields(live)))
     offered: set[OwnedPath] = set()
     staying: set[OwnedPath] = set()
     for entry in managed_fields.entries(live):
-        if not managed_fields.is_ours(entry):
+        if not managed_fields.is_our_apply(entry):
             (offered if _gives(entry, is_donor) else staying).update(managed_fields.paths_of(entry))
     never = [*_NEVER_TAKEN, ("f:data",)] if is_secret(live) else _NEVER_TAKEN
     unstated = {path for path in offered if get_field(body, field_path(path)) is ABSENT}
-    for path in unstated - ours:
+
+    def stays(path: OwnedPath) -> bool:
         position = position_of(live, field_path(path))
         exempt = any(is_within(path, parent) for parent in never)
-        if position is None or exempt or any(is_within(position, parent) for parent in kept):
-            staying.add(path)
+        return position is None or exempt or any(is_within(position, parent) for parent in kept)
+
+    staying.update(filter(stays, unstated - ours))
     untouchable = {path[:length] for path in staying for length in range(1, len(path) + 1)}
-    removed = (unstated - untouchable) | set(_stale_defaults(body, live, ours))
+    removed = (unstated - untouchable) | {*_stale_defaults(body, live, ours), *filterfalse(stays, dropped)}
     return Takeover(frozenset((offered - unstated) | removed), frozenset(removed))
 
 
@@ -103,19 +112,12 @@ def reassigned(
     live: Json, takeover: Takeover, is_donor: Callable[[str], bool], api_version: str
 ) -> list[Json]:
     """The object's managedFields after the takeover."""
-    ours: Json = {
-        "manager": MANAGER,
-        "operation": "Apply",
-        "apiVersion": api_version,
-        "fieldsType": "FieldsV1",
-    }
-    result = []
+    ours, result = managed_fields.our_entry(api_version, {}), []
     for entry in managed_fields.entries(live):
-        if managed_fields.is_ours(entry):
+        given = takeover.moved if _gives(entry, is_donor) else takeover.removed
+        if managed_fields.is_our_apply(entry):
             ours = entry
-        elif not _gives(entry, is_donor):
-            result.append(entry)
-        elif rest := managed_fields.paths_of(entry) - takeover.moved:
+        elif rest := managed_fields.paths_of(entry) - given:
             result.append(entry | {"fieldsV1": managed_fields.as_fields(rest)})
     return [
         ours | {"fieldsV1": managed_fields.as_fields(managed_fields.paths_of(ours) | takeover.moved)},

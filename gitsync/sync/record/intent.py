@@ -41,6 +41,7 @@ def note_applied(round: Round, step: Step, uid: str, fingerprint: str, *, is_new
         hook=desired.hook is not None,
         run=run,
         reload=desired.reload,
+        members=step.members,
     )
     step.done = True
 
