@@ -174,3 +174,14 @@ def test_an_addition_stays_when_kubectls_object_is_adopted(project):
     assert changed_fields(project.diff()) == {}
     applied(project, stated)
     assert project.get("Service", "it")["spec"]["selector"] == {"app": "web", "canary": "1"}
+
+
+def test_an_addition_that_gitsync_carries_is_still_masked(project):
+    applied(project, idle(container={"args": ["a"]}))
+    [main] = pod_of(project)["containers"]
+    patch_pod(project, containers=[main | {"args": ["a", "typed-in-the-cluster"]}])
+    applied(project, idle(container={"args": ["b"]}))
+    assert pod_of(project)["containers"][0]["args"] == ["b", "typed-in-the-cluster"]
+    project.commit(idle(container={"args": ["b", "c"]}))
+    done = project.command("diff")
+    assert "args" in done.out and "typed-in-the-cluster" not in done.out + done.err

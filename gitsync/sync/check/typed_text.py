@@ -100,3 +100,11 @@ def protect_live(live: Json, by: Callable[[str], bool] = _is_not_kubernetes) -> 
     for path, text in written:
         if is_free_text(path, text):
             protect_in_app(text)
+
+
+def protect_additions(stated: Json, sent: Json) -> None:
+    """What gitsync applies on a controller's behalf is recorded as its own, and is still not from Git."""
+    from_git = {text for _, text in _texts(stated, ())}
+    for path, text in _texts(sent, ()):
+        if text not in from_git and is_free_text(path, text):
+            protect_in_app(text)

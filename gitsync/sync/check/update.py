@@ -18,6 +18,7 @@ from gitsync.sync.check import fallback, immutable
 from gitsync.sync.check.compare import Difference, describe, differences
 from gitsync.sync.check.send import send
 from gitsync.sync.check.step import Step, step_for
+from gitsync.sync.check.typed_text import protect_additions
 from gitsync.sync.desired import Desired
 from gitsync.sync.digests import storable
 from gitsync.sync.plan.additions import Memory, remember
@@ -41,7 +42,10 @@ def overlay_for(round: Round, what: Candidate | Step, current: Json) -> Overlay:
     desired, entry = what.desired, what.entry
     readable = entry and entry.uid == current["metadata"]["uid"] and (round.key or not desired.sensitive)
     memory = Memory.read(entry.members if entry and readable else "", sealer(round, desired))
-    return overlay(desired, current, what.cause, memory, round.is_hand, round.app.drift != "ignore")
+    over = overlay(desired, current, what.cause, memory, round.is_hand, round.app.drift != "ignore")
+    if over.body != over.stated:
+        protect_additions(over.stated, over.body)
+    return over
 
 
 def members_of(round: Round, desired: Desired, over: Overlay | None, stored: Json) -> str:
