@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from gitsync.health.pods import NODE_PATIENCE
-from tests.order.helpers import WITH_CONDITIONS, becomes_healthy, condition, set_status, status_of
-from tests.support.manifests import deployment, widget, widget_definition
+from tests.order.helpers import WITH_CONDITIONS, becomes_healthy, condition, helm_hook, set_status, status_of
+from tests.support.manifests import config_map, deployment, job, widget, widget_definition
 from tests.support.waiting import eventually
 
 
@@ -65,3 +65,25 @@ def test_columns_are_read_without_the_right_to_read_crds(project, cluster, names
     mark = cluster.mark()
     project.sync()
     assert 0 < len([each for each in cluster.requests_since(mark) if "tenant" in each.user]) <= 30
+
+
+def test_a_fix_replaces_a_hook_that_waits_for_a_node(project):
+    project.configure(interval="1s", timeout="15m")
+    nowhere = job("migrate", annotations=helm_hook("pre-install,pre-upgrade"))
+    nowhere["spec"]["template"]["spec"]["nodeSelector"] = {"disk": "ssd"}
+    project.commit(nowhere, config_map("settings"))
+    with project.daemon():
+        eventually(lambda: "Unschedulable" in status_of(project).message)
+        becomes_healthy(project, project.commit(config_map("settings")))
+
+
+def test_an_evicted_pod_does_not_make_its_slow_successor_degraded(project):
+    project.commit(deployment("web", "slow-900"))
+    project.sync(wait=False)
+    [pod] = eventually(lambda: project.cluster.list("Pod", project.namespace))
+    evicted = {"status": {"phase": "Failed", "reason": "Evicted"}}
+    project.cluster.patch("Pod", pod["metadata"]["name"], project.namespace, evicted, subresource="status")
+    eventually(lambda: len(project.cluster.list("Pod", project.namespace)) == 2)
+
+    [verdict] = project.sync(timeout=0.001).unready.values()
+    assert (verdict.health, "Evicted" in verdict.message) == ("Progressing", False)
