@@ -68,7 +68,10 @@ async def _uninstall(where: "Where", app: str, yes: bool, keep_objects: bool, ti
 
 
 def _list(plan: "Removal") -> None:
-    lines = [f"will delete {key}" for key in plan.delete]
+    lines = [
+        ", which ".join(filter(None, [f"will delete {key}", plan.collateral.describe(key)]))
+        for key in plan.delete
+    ]
     lines += [f"will keep {key}: {reason}" for key, reason in plan.keep.items()]
     if lines:
         result("\n".join(lines))

@@ -34,6 +34,7 @@ from gitsync.model.objects import Json
 
 JSON = "application/json"
 APPLY = "application/apply-patch+yaml"
+_METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 MERGE = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 
@@ -140,6 +141,10 @@ class Api:
 
     async def items(self, path: str, params: Params | None = None) -> list[Json]:
         return [item async for page in self.pages(path, params) for item in page.get("items") or ()]
+
+    async def metadata(self, path: str, params: Params | None = None) -> list[Json]:
+        """A list whose items have nothing but their metadata."""
+        return (await self.get(path, params, accept=_METADATA_ONLY)).get("items") or []
 
     async def send(
         self,

@@ -56,8 +56,8 @@ class Discovery:
         self._read_at = float("-inf")
         self._lock = asyncio.Lock()
         self._server_version: str | None = None
-        # Groups whose backend did not answer. Their kinds are unknown, not gone.
-        self.stale_groups: frozenset[str] = frozenset()
+        # Each group/version whose backend did not answer. Its kinds are unknown, not gone.
+        self.unavailable: frozenset[str] = frozenset()
         # Grows whenever the served kinds change.
         self.generation = 0
 
@@ -82,16 +82,20 @@ class Discovery:
             name = group.get("metadata", {}).get("name", "")
             for version in group.get("versions") or ():
                 if version.get("freshness") == "Stale":
-                    stale.add(name)
+                    stale.add(f"{name}/{version['version']}")
                     continue
                 for item in version.get("resources") or ():
                     if (kind := (item.get("responseKind") or {}).get("kind")) and item.get("verbs"):
                         namespaced = item["scope"] == "Namespaced"
                         resource = Resource(name, version["version"], kind, item["resource"], namespaced)
                         by_type.setdefault((name, kind), {}).setdefault(resource.version, resource)
-        if (by_type, frozenset(stale)) != (self._by_type, self.stale_groups):
-            self._by_type, self.stale_groups = by_type, frozenset(stale)
+        if (by_type, frozenset(stale)) != (self._by_type, self.unavailable):
+            self._by_type, self.unavailable = by_type, frozenset(stale)
             self.generation += 1
+
+    @property
+    def stale_groups(self) -> set[str]:
+        return {each.partition("/")[0] for each in self.unavailable}
 
     def versions(self, group: str, kind: str) -> dict[str, Resource]:
         """The served versions of a kind, the preferred one first."""

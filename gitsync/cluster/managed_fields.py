@@ -9,7 +9,7 @@ import orjson
 
 from gitsync.model.fields import FieldPath, Item, Member, Step
 from gitsync.model.marks import FALLBACK_MANAGER, MANAGER
-from gitsync.model.objects import Json
+from gitsync.model.objects import Json, annotations, dig, labels
 
 # A field in the server's own notation: ("f:spec", "f:ports", 'k:{"port":80}').
 OwnedPath = tuple[str, ...]
@@ -39,6 +39,20 @@ def our_entry(api_version: str, fields: Json) -> Json:
 
 def our_fields(body: Json) -> Json:
     return merged(filter(is_ours, entries(body)))
+
+
+def marks_of_others(body: Json) -> dict[str, str]:
+    """The labels and annotations that did not come from Git."""
+    ours = our_fields(body).get("f:metadata") or {}
+    applied = {*ours.get("f:labels", ()), *ours.get("f:annotations", ())}
+    return {
+        key: value for key, value in (labels(body) | annotations(body)).items() if f"f:{key}" not in applied
+    }
+
+
+def owners_of_label(body: Json, label: str) -> set[str]:
+    path = ("fieldsV1", "f:metadata", "f:labels", f"f:{label}")
+    return {entry.get("manager", "") for entry in entries(body) if dig(entry, *path) is not None}
 
 
 def merged(owners: Iterable[Json]) -> Json:

@@ -70,7 +70,8 @@ class Turn:
         if status.sync is SyncStatus.FAILED:
             return not sync.retry.seconds_left
         abandoned = bool(status.history) and status.history[0].outcome is Outcome.RUNNING and not sync.rollout
-        return abandoned or self._record.damaged or not status.is_applied
+        in_doubt = self._record.damaged or self._record.restored or sync.doubts_inventory
+        return abandoned or in_doubt or not status.is_applied
 
     async def _tend(self) -> None:
         goal, hands_off = self._goal, bool(self._gate.closed_because)

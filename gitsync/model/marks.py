@@ -14,6 +14,7 @@ RECORD = PREFIX + "record"
 INVENTORY_OF = PREFIX + "inventory-of"
 
 # Set by users.
+APPLY = PREFIX + "apply"
 PRUNE = PREFIX + "prune"
 RECREATE = PREFIX + "recreate"
 RELOAD = PREFIX + "reload"

@@ -9,6 +9,7 @@ from dataclasses import replace
 from gitsync.model.objects import Manifest, dig
 from gitsync.model.yamltext import decode, dump_yaml, load_documents
 from gitsync.render.archive import SCHEMA, ChartFiles, survey, unpack_chart
+from gitsync.render.capabilities import capabilities_for
 from gitsync.render.charts import REQUIREMENTS, load_chart, real_path, settings_in
 from gitsync.render.checkout import refusal
 from gitsync.render.download import Pinned, download
@@ -55,7 +56,7 @@ async def _template(job: Job, files: ChartFiles, shown: str, base: str, in_repos
     if facts.schema_reaches_outside:
         argv.append("--skip-schema-validation")
         job.notices.append(f"{where}: the values were not checked, as a {SCHEMA} loads other files")
-    if facts.uses_cluster and (cluster := await job.ask_cluster()):
+    if facts.uses_cluster and (cluster := await capabilities_for(job, files | values, shown)):
         argv.append(f"--kube-version={cluster.version}")
         argv += [f"--api-versions={version}" for version in sorted(cluster.api_versions)]
 

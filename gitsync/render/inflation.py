@@ -7,6 +7,7 @@ from dataclasses import replace
 from gitsync.model.fields import with_field
 from gitsync.model.objects import Json
 from gitsync.render.archive import SCHEMA, reaches_outside, survey, unpack_chart
+from gitsync.render.capabilities import capabilities_for
 from gitsync.render.charts import load_chart
 from gitsync.render.checkout import inside, refusal
 from gitsync.render.download import Pinned, download
@@ -35,7 +36,7 @@ async def add_helm_charts(job: Job, references: References, bodies: dict[str, Js
             cause = f"a packed dependency has a {SCHEMA} that loads other files"
             raise refusal(holder.where(chart.path), cause, "Render this chart as an app of its own.")
         layout.files = {join(folder, path): data for path, data in files.items()} | layout.files
-        if cluster := await job.ask_cluster():
+        if cluster := await capabilities_for(job, files, folder):
             known = {"kubeVersion": cluster.version, "apiVersions": sorted(cluster.api_versions)}
             bodies[holder.file] = with_field(bodies[holder.file], chart.path, known | chart.value)
     return bool(charts)

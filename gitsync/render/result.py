@@ -14,6 +14,7 @@ Inputs = Mapping[str, str | None]
 class Capabilities:
     version: str
     api_versions: frozenset[str]  # group/version and group/version/Kind
+    unavailable: frozenset[str] = frozenset()  # each group/version whose backend does not answer
 
 
 @dataclass(frozen=True)

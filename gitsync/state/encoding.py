@@ -15,10 +15,12 @@ from gitsync.model.status import Health, Verdict
 from gitsync.state import inventory, layout
 from gitsync.state.inventory import Entry
 from gitsync.state.record import Claim, Record, Status
+from gitsync.state.shelf import has_other_writer
 
 MAX_HISTORY = 20
 MAX_DRIFT = 20
 MAX_LISTED = 50
+MAX_RELEASED = 1000
 MAX_FIELDS = 8
 MAX_MESSAGES = 100
 # What the fullest status leaves of a ConfigMap's 1 MiB, with room to spare.
@@ -48,6 +50,7 @@ def fit(status: Status) -> Status:
         message=clip(status.message, 8000),
         causes=tuple((key, clip(cause, 600)) for key, cause in status.causes[:MAX_LISTED]),
         contested=status.contested[:MAX_LISTED],
+        released=status.released[:MAX_RELEASED],
         notices=tuple(clip(notice, 500) for notice in status.notices[:MAX_HISTORY]),
         pending=tuple(map(fit_change, status.pending[:MAX_LISTED])),
         hold=status.hold and status.hold.but(reason=clip(status.hold.reason, 2000)),
@@ -137,7 +140,8 @@ def decode(body: Json, chunks: Mapping[str, Json]) -> Record:
         return Record(name, damaged=True, stored=body)
     try:
         entries = _inventory(body, chunks)
-        return Record(name, status, claim, entries, _verdicts(body, sorted(entries)), stored=body)
+        verdicts = _verdicts(body, sorted(entries))
+        return Record(name, status, claim, entries, verdicts, restored=has_other_writer(body), stored=body)
     except (KeyError, IndexError, TypeError, ValueError, zlib.error):
         return Record(name, status.but(health=Health.UNKNOWN), claim, damaged=True, stored=body)
 

@@ -3,6 +3,7 @@
 import hashlib
 import zlib
 from collections.abc import Mapping
+from enum import StrEnum
 from typing import Any, Literal, NamedTuple
 
 import orjson
@@ -13,6 +14,15 @@ from gitsync.model.objects import ObjectId
 ENTRIES_PER_CHUNK = 1200
 
 RunOutcome = Literal["started", "succeeded", "failed"]
+
+
+class Origin(StrEnum):
+    """How an object came into the inventory."""
+
+    UNKNOWN = ""
+    MADE = "made"  # created, or taken over whole
+    FOUND = "found"  # another tool made it
+    STRAY = "stray"  # it had the app's marks, though the inventory lacked it
 
 
 class Departure(NamedTuple):
@@ -43,6 +53,7 @@ class Entry(NamedTuple):
     reload: str = ""  # digest of the configuration that its pods last started with
     departure: Departure | None = None
     members: str = ""  # digests of what Git put in its atomic lists and maps
+    origin: Origin = Origin.UNKNOWN
 
 
 Inventory = Mapping[ObjectId, Entry]
@@ -69,13 +80,14 @@ def pack(inventory: Inventory) -> bytes:
 
 def _row(object_id: ObjectId, entry: Entry) -> list[Any]:
     row: list[Any] = [*object_id, entry.version, entry.plural, entry.uid, entry.digest, entry.fingerprint]
-    if entry.hook or entry.run or entry.reload or entry.departure or entry.members:
+    if entry.hook or entry.run or entry.reload or entry.departure or entry.members or entry.origin:
         extras = {
             "hook": entry.hook,
             "run": entry.run and entry.run._asdict(),
             "reload": entry.reload,
             "departure": entry.departure and entry.departure._asdict(),
             "members": entry.members,
+            "origin": entry.origin,
         }
         row.append({key: value for key, value in extras.items() if value})
     return row
@@ -101,4 +113,5 @@ def _entry(
         reload=extras.get("reload", ""),
         members=extras.get("members", ""),
         departure=Departure(**extras["departure"]) if "departure" in extras else None,
+        origin=Origin(extras.get("origin", "")),
     )

@@ -91,6 +91,7 @@ class Status(Stored):
 
     causes: tuple[tuple[ObjectId, str], ...] = ()  # the objects that failed the last sync
     contested: tuple[ObjectId, ...] = ()  # wanted, but another app has them
+    released: tuple[str, ...] = ()  # UIDs, newest first, of objects that were let go and keep the marks
     notices: tuple[str, ...] = ()
     pending: tuple[Change, ...] = ()  # known and not yet applied
     hold: Hold | None = None
@@ -127,6 +128,8 @@ class Record:
     verdicts: Mapping[ObjectId, Verdict] = field(default_factory=dict)
     # The inventory could not be read whole, so it is empty and must be rebuilt.
     damaged: bool = False
+    # Something other than gitsync wrote it last, so it may be older than the objects.
+    restored: bool = False
     # The ConfigMap that this was read from; None for an app that has no record yet.
     stored: Json | None = field(default=None, compare=False, repr=False)
 

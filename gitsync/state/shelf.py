@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from gitsync.cluster import managed_fields
 from gitsync.cluster.api import APPLY, Api
 from gitsync.cluster.discovery import Resource
 from gitsync.cluster.errors import ApiError
@@ -88,7 +89,11 @@ class Shelf:
         method, path = "POST", self._resource.path(self.namespace)
         if previous:
             method, path = "PUT", self._resource.path(self.namespace, name)
-            body = body | {"metadata": previous["metadata"] | {"labels": labels(previous) | labels(body)}}
+            metadata = previous["metadata"] | {"labels": labels(previous) | labels(body)}
+            # One empty entry makes the server forget the managers.
+            body = body | {
+                "metadata": metadata | ({"managedFields": [{}]} if has_other_writer(previous) else {})
+            }
         with self._explained("write"):
             try:
                 return self._took((await self.api.send(method, path, body)).body)
@@ -156,5 +161,14 @@ class StateForbidden(StateError):
 
 
 def _lean(body: Json) -> Json:
-    body["metadata"].pop("managedFields", None)
+    if not has_other_writer(body):
+        body["metadata"].pop("managedFields", None)
     return body
+
+
+def has_other_writer(body: Json) -> bool:
+    return any(
+        not each.get("manager", "").startswith(marks.MANAGER)
+        and not {"f:data", "f:binaryData"}.isdisjoint(each.get("fieldsV1") or ())
+        for each in managed_fields.entries(body)
+    )

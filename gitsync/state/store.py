@@ -59,7 +59,10 @@ class Store:
         if previous.stored and record == previous:
             return previous
         body, chunks = encoding.encode(record, self.namespace, previous)
-        if previous.stored and all(body[key] == previous.stored.get(key) for key in ("data", "binaryData")):
+        same = previous.stored and all(
+            body[key] == previous.stored.get(key) for key in ("data", "binaryData")
+        )
+        if previous.stored and same and record.restored == previous.restored:
             stored = previous.stored
         else:
             await asyncio.gather(*(self.shelf.swap(chunk, None) for chunk in chunks))

@@ -58,8 +58,10 @@ class DesiredApp:
     notices: tuple[str, ...] = ()
     # Declared, in an API group whose backend does not answer. The namespace is a guess.
     unavailable: Mapping[ObjectId, Manifest] = field(default_factory=dict)
-    # In Git, as a hook that no sync runs. The namespace is a guess here too.
+    # In Git, as a hook that no sync runs or marked as never to be applied. The namespace is a guess here too.
     skipped: frozenset[ObjectId] = frozenset()
+    # The APIs that did not answer when a chart asked for the cluster's capabilities.
+    unanswered: frozenset[str] = frozenset()
 
     def skips(self, key: ObjectId) -> bool:
         return key in self.skipped if key.namespace else _in_any_namespace(key, self.skipped)

@@ -69,7 +69,7 @@ class Drifts:
         for step in steps:
             round.pending += filter(None, [step.unmet])
             if not step.needs_write:
-                self._settle(round, step, None)
+                self._settle(round, step, step.change)
                 chosen.append(step)
             elif step.stuck:
                 self._settle(round, step, step.change, time.monotonic() + RETRY_SECONDS)

@@ -9,7 +9,7 @@ from gitsync.cluster.api import Api
 from gitsync.cluster.credentials import Credentials
 from gitsync.cluster.discovery import CONFIG_MAPS, LEASES
 from gitsync.cluster.errors import ApiError
-from gitsync.cluster.namespaces import create_namespace, is_missing
+from gitsync.cluster.namespaces import create_namespace, is_missing, pod_namespace
 from gitsync.config.app import App
 from gitsync.config.applying import ClusterRef
 from gitsync.model.events import Listener
@@ -22,6 +22,7 @@ from gitsync.state.shelf import Shelf
 from gitsync.state.store import Store
 from gitsync.sync.digests import digest
 from gitsync.sync.load import Loader
+from gitsync.sync.prepare.trust import Bounds
 from gitsync.sync.setup import Setup
 from gitsync.sync.view.bells import Bells
 from gitsync.sync.view.cluster import ClusterView
@@ -34,6 +35,7 @@ class Destination:
     cluster: ClusterView
     api: Api
     target: Target
+    bounds: Bounds
 
 
 class Engine:
@@ -52,6 +54,7 @@ class Engine:
         self._clusters: dict[ClusterRef | None, ClusterView] = {}
         self._capabilities: dict[ClusterView, tuple[int, Capabilities]] = {}
         self._many_apps = daemon
+        self._pod_namespace = pod_namespace() if daemon else None
         self._state_namespace_made, self._state_namespace_lock = False, asyncio.Lock()
         loader.state_namespace = namespace
 
@@ -87,14 +90,16 @@ class Engine:
             cluster_ref=app.cluster and app.cluster.model_dump(),
             service_account=user,
         )
-        return Destination(cluster, cluster.api.acting_as(user), target)
+        own = (None, None) if target.cluster else (self.store.namespace, self._pod_namespace)
+        return Destination(cluster, cluster.api.acting_as(user), target, Bounds.of(app, namespace, *own))
 
     def lost_destination(self, app: App, recorded: Target) -> Destination:
         """For recording that another cluster's credentials cannot be read."""
         cluster = self.cluster(app.cluster)
         known = Target(repo=urls.display(app.repo), source=source_of(app), ref=app.ref, path=app.path)
         target = recorded if recorded.source else known
-        return Destination(cluster, cluster.api, target.but(cluster=target.cluster or "unknown"))
+        bounds = Bounds.of(app, target.namespace, None, None)
+        return Destination(cluster, cluster.api, target.but(cluster=target.cluster or "unknown"), bounds)
 
     async def capabilities(self, app: App) -> Capabilities:
         """For charts: the cluster's true version and APIs."""
@@ -106,9 +111,10 @@ class Engine:
             apis = {each.api_version for each in served} | {
                 f"{each.api_version}/{each.kind}" for each in served
             }
+            unavailable = cluster.discovery.unavailable
             known = self._capabilities[cluster] = (
                 cluster.discovery.generation,
-                Capabilities(version, frozenset(apis)),
+                Capabilities(version, unavailable | apis, unavailable),
             )
         return known[1]
 

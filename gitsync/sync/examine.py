@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from gitsync.model.changes import Action, Change
 from gitsync.model.objects import ObjectId
 from gitsync.sync import kinds
+from gitsync.sync.annotations import has_argo_option
 from gitsync.sync.apply.hooks import hooks_due
 from gitsync.sync.check.dry_run import Check
 from gitsync.sync.check.report import report
 from gitsync.sync.check.step import Step
 from gitsync.sync.plan.planning import plan
 from gitsync.sync.plan.random_values import with_live_draws
-from gitsync.sync.plan.rebuild import rebuild_if_lost
+from gitsync.sync.plan.rebuild import complete_inventory
 from gitsync.sync.prepare.revision import Revision
 from gitsync.sync.prune.departures import Departures
 from gitsync.sync.prune.peers import Peers
@@ -45,7 +46,7 @@ async def examine(round: Round, revision: Revision, approved_hold: str = "") -> 
     departures = Departures(round, peers, revision.commit.revision)
     with round.step("plan"):
         await round.open_live(desired.objects.values())
-        await rebuild_if_lost(round, desired.objects.values())
+        await complete_inventory(round, desired)
         await departures.judge(desired, approved_hold)
         desired = replace(desired, objects=await with_live_draws(round, desired.objects))
         found = await plan(round, desired.objects)
@@ -58,6 +59,7 @@ async def examine(round: Round, revision: Revision, approved_hold: str = "") -> 
 
     # A new workload may be the replacement of one that departs, which then serves until it is ready.
     replaces = any(each.desired.id.type in kinds.WORKLOADS and each.entry is None for each in steps)
+    replaces |= any(has_argo_option(live.body(), "PruneLast=true") for live in departures.live.values())
     if replaces if round.app.prune_after_ready is None else round.app.prune_after_ready:
         departures.make_late()
     unchanged = len(found.unchanged) + sum(each.change is None for each in steps)

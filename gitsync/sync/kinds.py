@@ -1,5 +1,6 @@
 """The kinds that a sync treats specially."""
 
+from gitsync.health.assess import needs_hints
 from gitsync.model import objects
 from gitsync.model.objects import Json, dig
 
@@ -85,6 +86,14 @@ def pod_spec(body: Json) -> Json:
 
 def is_built_in(kind: tuple[str, str]) -> bool:
     return "." not in kind[0] or kind[0].endswith(".k8s.io")
+
+
+def is_custom(kind: tuple[str, str]) -> bool:
+    return needs_hints(*kind)
+
+
+def defined_by(definition: Json) -> tuple[str, str]:
+    return definition["spec"]["group"], definition["spec"]["names"]["kind"]
 
 
 def images(spec: Json) -> dict[str, str]:

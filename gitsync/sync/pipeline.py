@@ -21,6 +21,7 @@ from gitsync.sync.apply.write import StartOver
 from gitsync.sync.back_off import BackOff
 from gitsync.sync.drift import Drifts
 from gitsync.sync.engine import Engine
+from gitsync.sync.plan.rebuild import is_in_doubt
 from gitsync.sync.prepare.revision import DISCOVERY_SECONDS, Revision, Revisions
 from gitsync.sync.record import conclusion
 from gitsync.sync.record.alerts import note_transitions
@@ -52,6 +53,7 @@ class AppSync:
         self.rollout: Rollout | None = None
         self.result: SyncFinished | None = None
         self.look_again_in: float | None = None
+        self.doubts_inventory = False
         self.retry = BackOff()
         self._drifts = Drifts()
         self._record: Record | None = None
@@ -104,6 +106,13 @@ class AppSync:
             if round.ledger.stored.stored is None:
                 round.ledger.status = status.but(target=round.target, daemon=self._engine.daemon)
             await tend.repair(round, revisions, self._drifts, hands_off)
+            self.doubts_inventory = (
+                bool(revisions)
+                and not (self.result or self.rollout)
+                and is_in_doubt(round, revisions[0].desired)
+            )
+            if self.doubts_inventory and not (hands_off or postponed or status.sync is SyncStatus.FAILED):
+                round.look_again(0)
             if not hands_off and not postponed:
                 await tend.prune_the_rest(round, revisions, self.approved_hold)
 
@@ -115,7 +124,7 @@ class AppSync:
             self._finish(self.rollout.result(self.app, Outcome.SUPERSEDED, *unfinished, {}))
         timeout = options.timeout or self.app.timeout
         self.rollout = Rollout(commit, render, timeout, options.wait and self.app.wait, options.rollback)
-        self.result = None
+        self.result, self.doubts_inventory = None, False
         return self.rollout
 
     def _finish(self, result: SyncFinished) -> None:

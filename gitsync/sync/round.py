@@ -38,6 +38,7 @@ class Round:
     ) -> None:
         self.engine, self.app, self.ledger, self.options = engine, app, ledger, options
         self.cluster, self.api, self.target = destination.cluster, destination.api, destination.target
+        self.bounds = destination.bounds
         self.live = LiveView(self.cluster, self.api, engine.store.namespace)
         self.bell = engine.bells.of(app.name)
         self.key: DigestKey | None = None

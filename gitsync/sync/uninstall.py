@@ -1,7 +1,7 @@
 """`gitsync uninstall`: the only way that a whole app is deleted."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gitsync.config.app import App
 from gitsync.config.applying import ClusterRef
@@ -14,6 +14,7 @@ from gitsync.sync.desired import DesiredApp
 from gitsync.sync.engine import Engine
 from gitsync.sync.prune.delete import Pruner
 from gitsync.sync.prune.departures import Departures
+from gitsync.sync.prune.dependents import Collateral
 from gitsync.sync.prune.peers import Peers
 from gitsync.sync.record.ledger import Ledger, read_unclaimed
 from gitsync.sync.round import Round
@@ -29,6 +30,7 @@ class Removal:
     delete: list[ObjectId]
     keep: dict[ObjectId, str]
     keep_objects: bool = False
+    collateral: Collateral = field(default_factory=Collateral)
 
 
 async def plan_removal(engine: Engine, app_name: str, keep_objects: bool) -> Removal:
@@ -42,7 +44,9 @@ async def plan_removal(engine: Engine, app_name: str, keep_objects: bool) -> Rem
     round = await _round(engine, record)
     departures = await _judged(round)
     kept = {key: each.message for key, each in round.ledger.verdicts.items() if key not in departures.live}
-    return Removal(record, sorted(departures.live), departures.released | kept)
+    return Removal(
+        record, sorted(departures.live), departures.released | kept, collateral=departures.collateral
+    )
 
 
 async def uninstall(engine: Engine, removal: Removal, timeout: float) -> dict[ObjectId, str]:

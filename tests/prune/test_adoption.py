@@ -61,6 +61,7 @@ def test_a_claimed_object_is_refused_until_adopted_and_then_is_wholly_ours(proje
         )
     project.assert_settled()
 
+    project.configure(prune="always")
     project.synced(config_map("a"))
     assert names(project, "Deployment") == set()
 

@@ -25,9 +25,17 @@ LAST_SIX = {f"c{number}" for number in range(4, 10)}
 
 @pytest.mark.parametrize(
     ("dropped", "size", "is_held"),
-    [(5, 6, False), (6, 12, False), (6, 11, True), (50, 100, False), (51, 100, True)],
+    [
+        (2, 2, False),
+        (3, 6, False),
+        (3, 5, True),
+        (5, 6, True),
+        (6, 11, True),
+        (50, 100, False),
+        (51, 100, True),
+    ],
 )
-def test_a_drop_is_large_if_more_than_five_and_more_than_half(dropped, size, is_held):
+def test_a_drop_is_large_if_three_or_more_and_more_than_half(dropped, size, is_held):
     keys = [ObjectId("", "ConfigMap", "shop", str(number)) for number in range(dropped)]
     assert bool(hold_for(Proposal(keys, size), None, (), reverted=False)) is is_held
 

@@ -49,3 +49,9 @@ def test_a_running_daemon_rebuilds_its_state_without_a_write(project):
         eventually(lambda: (record := project.record()) and record.status.sync == "Synced")
         assert inventory(project) == {"a", "b"}
         assert project.cluster.writes_since(mark) == []
+
+
+def test_a_loss_is_noticed_although_git_now_declares_only_other_kinds(project):
+    project.synced(*config_maps("a", "b"))
+    lose(project)
+    assert (pushed(project, service("web")).outcome, held(project)) == ("held", {"a", "b"})

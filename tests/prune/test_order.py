@@ -28,6 +28,7 @@ def reader(name, settings, tag="1"):
 
 
 def test_old_configuration_stays_while_old_pods_use_it(project):
+    project.configure(prune="always")
     project.synced(*reader("web", "settings-1"), config_map("unused"))
     result = pushed(project, *reader("web", "settings-2", "missing"), timeout=1)
     assert result.outcome == "failed"
@@ -39,6 +40,7 @@ def test_old_configuration_stays_while_old_pods_use_it(project):
 
 
 def test_a_renamed_deployment_serves_until_its_replacement_is_ready(project):
+    project.configure(prune="always")
     project.synced(*reader("web", "settings-1"), service("web"))
     mark = project.cluster.mark()
     pushed(project, *reader("shop", "settings-2", "missing"), service("web"), timeout=1)
@@ -66,6 +68,7 @@ def test_prune_after_ready_overrides_the_choice_either_way(project):
 
 
 def test_objects_go_in_the_reverse_of_their_order(project):
+    project.configure(prune="always")
     early, late = ({"gitsync.dev/wave": wave} for wave in ("-1", "1"))
     webhook = dead_webhook(project, ["limitranges"], ["CREATE"])
     project.synced(

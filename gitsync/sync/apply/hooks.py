@@ -30,7 +30,7 @@ def hooks_due(round: Round, desired: DesiredApp, steps: Sequence[Step], drops_ob
         and not round.options.rollback
         and (
             status.hooks_due
-            or any(step.change and step.cause is Cause.GIT for step in steps)
+            or any(step.change and step.needs_write and step.cause is Cause.GIT for step in steps)
             or (not round.rebuilt and (drops_objects or any(_has_changed(round, each) for each in hooks)))
         )
     )

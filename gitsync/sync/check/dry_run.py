@@ -28,6 +28,7 @@ from gitsync.sync.check.update import Outdated, check_update, overlay_for, updat
 from gitsync.sync.concurrently import for_each
 from gitsync.sync.desired import Desired
 from gitsync.sync.plan.candidates import Candidate, Cause
+from gitsync.sync.policies import Policy, wish_for
 from gitsync.sync.prune.peers import Peers
 from gitsync.sync.round import Round, Superseded
 
@@ -107,6 +108,10 @@ class Check:
     async def _existing(self, candidate: Candidate, live: LiveObject, last: bool) -> Step:
         round, desired, current = self._round, candidate.desired, live.body()
         protect_live(current)
+        if step := _withheld(candidate, live, current):
+            if not round.is_marked(live):
+                round.notice(f"{desired.id} exists already, so it is neither written, judged nor pruned")
+            return step
         await verify_ownership(round, self._peers, candidate, live, current)
         try:
             if _runs_again(candidate, current):
@@ -135,6 +140,9 @@ class Check:
         if not await self._cannot_exist_yet(desired):
             if live := await round.live.fetch(desired.resource, desired.id):
                 await verify_ownership(round, self._peers, candidate, live, live.body())
+                if (wish := wish_for(desired.body, live.body())).policy in (Policy.CREATE_ONLY, Policy.NEVER):
+                    cause = f"is a hook, and {wish.mark} on the live object forbids running it"
+                    raise ManifestError([desired.problem(cause, "Remove that mark")])
                 may_replace = live.applied_by_us or round.app.adopt or round.options.adopt
                 if desired.id.type in kinds.RUN_ONCE and not may_replace:
                     cause = "exists, and gitsync did not make it"
@@ -177,6 +185,18 @@ class Check:
 def _unchecked(round: Round, candidate: Candidate, live: LiveObject, current: Json) -> Step:
     found = stated_differences(current, overlay_for(round, candidate, current).body)
     return update_step(candidate, live, current, found)
+
+
+def _withheld(candidate: Candidate, live: LiveObject, current: Json) -> Step | None:
+    """A commit that only a mark in the cluster keeps out is still waiting, so it has a change."""
+    wish, by_git = wish_for(candidate.desired.body, current), candidate.cause is not Cause.CLUSTER
+    if wish.policy in (Policy.OVERRIDE, Policy.MERGE) or (wish.policy is Policy.NO_REPAIR and by_git):
+        return None
+    step = Step(candidate.desired, candidate.cause, candidate.entry, live, needs_write=False, withheld=True)
+    if by_git and not wish.in_git and (found := stated_differences(current, candidate.desired.body)):
+        change = update_step(candidate, live, current, found).change
+        step.change = change and replace(change, note=f"It is not written while it has {wish.mark}")
+    return step
 
 
 def _runs_again(candidate: Candidate, current: Json) -> bool:

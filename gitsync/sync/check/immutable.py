@@ -15,6 +15,8 @@ from gitsync.sync.check.explain import field_of, says_immutable
 from gitsync.sync.check.step import Step, step_for
 from gitsync.sync.desired import Desired
 from gitsync.sync.plan.candidates import Candidate
+from gitsync.sync.policies import may_recreate
+from gitsync.sync.prune.dependents import find_collateral
 from gitsync.sync.round import Round
 
 MAX_FIELDS_NAMED = 3
@@ -70,6 +72,11 @@ async def replacement(
     fields = describe(found, current, sensitive=candidate.holds_secrets, all_drift=False)
     if obstacle := _obstacle(round, candidate, live, current):
         raise ManifestError([desired.problem(_what_changes(desired, fields, causes), obstacle)])
+    if not is_set(desired.body, marks.RECREATE) and not keeps_pods(desired, current):
+        collateral = await find_collateral(round.api, round.cluster.discovery, {desired.id: live})
+        if loss := collateral.describe(desired.id):
+            fix = f'To make it anew all the same, annotate it with {marks.RECREATE}: "true"'
+            raise ManifestError([desired.problem(f"must be deleted to be made anew, which {loss}", fix)])
     note = "runs again" if desired.id.type == kinds.JOB else "an immutable field changes"
     restarts = desired.id.type in kinds.WORKLOADS and not keeps_pods(desired, current)
     return step_for(candidate, live, Action.RECREATE, fields, restarts_pods=restarts, note=note)
@@ -87,7 +94,7 @@ def _obstacle(round: Round, candidate: Candidate, live: LiveObject, current: Jso
     if not is_set(desired.body, marks.RECREATE):
         if kind in kinds.PRECIOUS:
             return f"Undo the change or, to delete it with its data and make it anew, {annotate}"
-        if not round.app.recreate and kind != kinds.JOB:
+        if not (round.app.recreate or may_recreate(desired.body)) and kind != kinds.JOB:
             return f"Undo the change or, to delete it and make it anew, {annotate} or set recreate: true"
         if mark := opt_out(current):
             return f"It is kept by {mark}. To delete it and make it anew all the same, {annotate}"

@@ -23,6 +23,7 @@ class Step:
     unmet: Change | None = None  # such drift that is left after the write
     members: str = ""  # for the inventory, once the result is known
     deferred: bool = False  # its dry run failed for a reason that this commit may cure
+    withheld: bool = False  # an apply policy forbids the write
     sent: bool = False  # the cluster may have been changed
     started: bool = False  # a Job that must not be created twice may have been
     done: bool = False

@@ -15,6 +15,7 @@ from gitsync.sync.plan.additions import Memory, with_additions
 from gitsync.sync.plan.candidates import Cause
 from gitsync.sync.plan.kept_fields import with_live_values
 from gitsync.sync.plan.takeover import PREDECESSORS, Takeover, plan_takeover, reassigned
+from gitsync.sync.policies import Policy, wish_for
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,15 @@ def overlay(
     is_hand: Callable[[str], bool],
     undo_hands: bool,
 ) -> Overlay:
+    merges = wish_for(desired.body, live).policy is Policy.MERGE
+
     def is_donor(name: str) -> bool:
         """Its fields go unless Git sets them."""
-        taken_over = name == FALLBACK_MANAGER or (cause is Cause.GIT and name in PREDECESSORS)
-        return taken_over or (undo_hands and is_hand(name))
+        taken_over = (cause is Cause.GIT and name in PREDECESSORS) or (undo_hands and is_hand(name))
+        return name == FALLBACK_MANAGER or (taken_over and not merges)
 
     def is_controller(name: str) -> bool:
-        return not (is_hand(name) or name in PREDECESSORS)
+        return merges or not (is_hand(name) or name in PREDECESSORS)
 
     stated, kept = with_live_values(desired, live)
     previous = _last_applied_by_kubectl(live) if cause is Cause.GIT else stated

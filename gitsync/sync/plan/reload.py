@@ -21,6 +21,7 @@ from gitsync.sync.digests import digest, storable
 from gitsync.sync.plan.kept_fields import with_live_values
 from gitsync.sync.plan.order import may_come_after
 from gitsync.sync.plan.pod_references import configuration_used
+from gitsync.sync.policies import Policy, wish_for
 from gitsync.sync.round import Round
 from gitsync.sync.view.outsiders import Reference, content_of, reference_to
 from gitsync.sync.view.references import look_at
@@ -154,6 +155,8 @@ class Reloads:
         if (live := self._round.live.get(desired.resource, desired.id)) is None:
             return content_of(desired.body)
         body = live.body()
+        if wish_for(desired.body, body).policy in (Policy.CREATE_ONLY, Policy.NEVER):
+            return content_of(body)
         wanted, ours = content_of(with_live_values(desired, body)[0]), managed_fields.our_fields(body)
         # A key added to a ConfigMap by hand is drift, and is about to go.
         if desired.id.type == kinds.CONFIG_MAP and any(map(self._round.is_hand, live.managers)):

@@ -13,6 +13,7 @@ from gitsync.model.fields import ABSENT, FieldPath, get_field, is_within, positi
 from gitsync.model.objects import Json, dig
 from gitsync.model.redact import is_secret
 from gitsync.sync.annotations import ARGO_OPTIONS, OPT_OUTS
+from gitsync.sync.policies import POLICY_KEYS
 
 PREDECESSORS = frozenset(
     {
@@ -43,7 +44,7 @@ _NEVER_TAKEN = [
     *(
         ("f:metadata", place, f"f:{key}")
         for place in ("f:labels", "f:annotations")
-        for key in (*OPT_OUTS, ARGO_OPTIONS)
+        for key in (*OPT_OUTS, ARGO_OPTIONS, *POLICY_KEYS)
     ),
 ]
 

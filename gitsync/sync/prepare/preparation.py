@@ -12,7 +12,7 @@ from gitsync.model.hooks import hook_of, likely_meant
 from gitsync.model.objects import Json, Manifest, ObjectId, dig, labels
 from gitsync.render.renderer import Render
 from gitsync.state.key import DigestKey
-from gitsync.sync import annotations, kinds
+from gitsync.sync import annotations, kinds, policies
 from gitsync.sync.desired import Desired, DesiredApp
 from gitsync.sync.digests import digest, storable
 from gitsync.sync.plan import order
@@ -40,9 +40,15 @@ def needs_key(app: App, render: Render) -> bool:
 
 class Preparation:
     def __init__(
-        self, app: App, namespace: str, state_namespace: str, discovery: Discovery, key: DigestKey | None
+        self,
+        app: App,
+        bounds: trust.Bounds,
+        state_namespace: str,
+        discovery: Discovery,
+        key: DigestKey | None,
     ) -> None:
-        self._app, self._namespace, self._state_namespace = app, namespace, state_namespace
+        self._app, self._namespace, self._state_namespace = app, bounds.namespace, state_namespace
+        self._bounds = bounds
         self._discovery, self._key = discovery, key
         self._marks = {marks.APP: app.name, marks.STATE_NAMESPACE: state_namespace}
         self._declared: dict[tuple[str, str, str], Resource] = {}
@@ -73,7 +79,8 @@ class Preparation:
             key._replace(namespace=key.namespace or self._namespace)
             for key in (*self._skipped, *render.tests)
         )
-        return DesiredApp(self._objects, whole, notices, self._unavailable, skipped)
+        unanswered = render.capabilities.unavailable if render.capabilities else frozenset()
+        return DesiredApp(self._objects, whole, notices, self._unavailable, skipped, unanswered)
 
     def _learn_kinds(self, body: Json) -> None:
         if body["kind"] != kinds.CRD[1] or not isinstance(versions := dig(body, "spec", "versions"), list):
@@ -86,6 +93,11 @@ class Preparation:
             self._declared[group, version, kind] = Resource(group, version, kind, plural, namespaced)
 
     def _add(self, manifest: Manifest) -> None:
+        policies.verify(manifest.body)
+        if (wish := policies.stated_in(manifest.body)).policy is policies.Policy.NEVER:
+            self._skipped.add(ObjectId.of(manifest.body))
+            self._notice(manifest, f"is neither applied nor pruned, as it has {wish.mark}")
+            return
         hook = hook_of(manifest.body)
         for name in hook.names if hook else ():
             if meant := likely_meant(name):
@@ -190,10 +202,10 @@ class Preparation:
             self._refuse(
                 manifest, "is named or labelled as gitsync's own state", "Rename it, or remove it from Git"
             )
-        if cause := trust.out_of_bounds(self._app, self._namespace, key):
-            self._refuse(manifest, cause, "Remove it, or ask whoever runs gitsync to allow it")
+        if cause := self._bounds.refusal(key):
+            self._refuse(manifest, cause, self._bounds.fix(key))
         for other in depends_on:
-            if cause := trust.out_of_bounds(self._app, self._namespace, other):
+            if cause := self._bounds.refusal(other):
                 self._refuse(manifest, f"depends on {other}, which {cause}", "Remove the dependency")
         if twin := self._objects.get(key):
             self._refuse(

@@ -76,9 +76,7 @@ class Revisions:
             key = await engine.key.get(create=not self._read_only)
         destination = await engine.destination(app)
         discovery = destination.cluster.discovery
-        preparation = partial(
-            Preparation, app, destination.target.namespace, engine.store.namespace, discovery, key
-        )
+        preparation = partial(Preparation, app, destination.bounds, engine.store.namespace, discovery, key)
         try:
             desired = preparation().of(render, revision)
         except Refused as refused:

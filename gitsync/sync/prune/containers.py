@@ -8,12 +8,11 @@ from gitsync.cluster.live import LiveObject
 from gitsync.model import marks
 from gitsync.model.objects import Json, ObjectId, dig, labels
 from gitsync.sync import kinds
-from gitsync.sync.annotations import opt_out
 from gitsync.sync.concurrently import for_each
+from gitsync.sync.prune.claims import kept_by
 from gitsync.sync.round import Round
 
 CONTAINERS = (kinds.NAMESPACE, kinds.CRD)
-_METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 
 
 def needed_by_an_app(round: Round, key: ObjectId, body: Json, wanted: Mapping[ObjectId, str]) -> str | None:
@@ -30,7 +29,7 @@ def needed_by_an_app(round: Round, key: ObjectId, body: Json, wanted: Mapping[Ob
 def first_inside(key: ObjectId, body: Json, among: Iterable[ObjectId]) -> ObjectId | None:
     if key.type == kinds.NAMESPACE:
         return next((each for each in among if each.namespace == key.name), None)
-    return next((each for each in among if each.type == _defined_kind(body)), None)
+    return next((each for each in among if each.type == kinds.defined_by(body)), None)
 
 
 async def needed_by_its_contents(
@@ -41,18 +40,18 @@ async def needed_by_its_contents(
     if key.type == kinds.NAMESPACE:
         namespace, resources = key.name, [each for each in discovery.preferred() if each.namespaced]
     else:
-        namespace, resources = "", list(filter(None, [discovery.find(*_defined_kind(body))]))
+        namespace, resources = "", list(filter(None, [discovery.find(*kinds.defined_by(body))]))
 
     async def look_into(resource: Resource) -> None:
         try:
-            listing = await round.api.get(resource.path(namespace), accept=_METADATA_ONLY)
+            items = await round.api.metadata(resource.path(namespace))
         except ApiError as error:
             if error.transient:
                 raise
             return
-        for item in listing.get("items") or ():
+        for item in items:
             inner = ObjectId.of(item | {"apiVersion": resource.api_version, "kind": resource.kind})
-            if (mark := opt_out(item, uninstalling=uninstalling)) and not dig(
+            if (mark := kept_by(item, uninstalling=uninstalling)) and not dig(
                 item, "metadata", "ownerReferences"
             ):
                 reasons.append(f"{inner} is kept by {mark}")
@@ -63,7 +62,3 @@ async def needed_by_its_contents(
 
     await for_each(resources, look_into)
     return min(reasons, default=None)
-
-
-def _defined_kind(definition: Json) -> tuple[str, str]:
-    return definition["spec"]["group"], definition["spec"]["names"]["kind"]

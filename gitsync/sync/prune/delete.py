@@ -17,11 +17,12 @@ from gitsync.model.objects import ObjectId
 from gitsync.model.status import Health, Verdict
 from gitsync.state.inventory import Departure
 from gitsync.sync import kinds
-from gitsync.sync.annotations import BadAnnotation, opt_out, wave_of
+from gitsync.sync.annotations import BadAnnotation, wave_of
 from gitsync.sync.check.displacement import dead_webhooks, in_the_way
 from gitsync.sync.concurrently import for_each
 from gitsync.sync.desired import Desired
 from gitsync.sync.prune import containers
+from gitsync.sync.prune.claims import kept_by
 from gitsync.sync.prune.in_use import idle_workload, pods_using
 from gitsync.sync.round import Round, Superseded
 
@@ -212,12 +213,14 @@ class Pruner:
 
     async def _must_stay(self, key: ObjectId, live: LiveObject) -> bool:
         body = live.body()
-        reason = (mark := opt_out(body, uninstalling=self._uninstalling)) and f"it has {mark}"
+        reason = (mark := kept_by(body, uninstalling=self._uninstalling)) and f"it has {mark}"
         if not reason and key.type in containers.CONTAINERS:
             reason = await containers.needed_by_its_contents(
                 self._round, key, body, self.cleared, self._uninstalling
             )
         if reason:
+            status = self._ledger.status
+            self._ledger.status = status.but(released=(live.uid, *status.released))
             self._round.notice(f"{key} is kept and no longer managed: {reason}")
         return bool(reason)
 

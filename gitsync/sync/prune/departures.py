@@ -14,13 +14,19 @@ from gitsync.model.objects import ObjectId
 from gitsync.model.status import Health, Verdict
 from gitsync.state.inventory import Departure, Entry
 from gitsync.sync import kinds
-from gitsync.sync.annotations import has_argo_option, opt_out
 from gitsync.sync.concurrently import for_each
 from gitsync.sync.desired import DesiredApp
-from gitsync.sync.prepare import trust
 from gitsync.sync.prune import containers
-from gitsync.sync.prune.claims import controller_of, other_tool
-from gitsync.sync.prune.holds import Proposal, destroys_data, hold_for
+from gitsync.sync.prune.claims import controller_of, kept_by, other_tool
+from gitsync.sync.prune.dependents import Collateral, find_collateral
+from gitsync.sync.prune.holds import (
+    Proposal,
+    data_loss,
+    destroys_data,
+    doubt_about,
+    hold_for,
+    with_successors,
+)
 from gitsync.sync.prune.peers import Peers
 from gitsync.sync.round import Round
 
@@ -35,6 +41,7 @@ class Departures:
         self.released: dict[ObjectId, str] = {}
         self.unknown: list[ObjectId] = []  # neither pruned nor forgotten
         self.is_news = False
+        self.collateral = Collateral()
 
     async def judge(self, desired: DesiredApp, approved_hold: str = "") -> None:
         inventory = self._ledger.inventory
@@ -46,11 +53,14 @@ class Departures:
                 inventory[key] = entry._replace(departure=None)
         await for_each(dropped, self._look_at)
         for key in [key for key in dropped if key in inventory and desired.skips(key)]:
-            self._release(key, "Git still has it, as a hook that no sync runs")
+            self._release(key, "Git still has it, as a hook that no sync runs or as never to be applied")
         self._spare_what_a_controller_has()
         if self.live:
             await self._spare_what_is_wanted(desired)
         size += sum(key in earlier for key in self._proposed())
+        if self._proposed():
+            round = self._round
+            self.collateral = await find_collateral(round.api, round.cluster.discovery, self.live)
         await self._guard(desired, size, approved_hold)
 
     def cleared(self) -> dict[ObjectId, LiveObject]:
@@ -66,14 +76,15 @@ class Departures:
     def changes(self) -> list[Change]:
         held = self._ledger.status.hold is not None
         return [
-            Change(key, Action.PRUNE, held=held, note="once the app is ready" if self._is_late(key) else "")
+            Change(key, Action.PRUNE, held=held, note=self._note(key))
             for key, live in sorted(self.live.items())
             if not live.terminating
         ]
 
-    def _is_late(self, key: ObjectId) -> bool:
+    def _note(self, key: ObjectId) -> str:
         departure = self._ledger.inventory[key].departure
-        return departure is not None and departure.late
+        when = "once the app is ready" if departure and departure.late else ""
+        return "; ".join(filter(None, [when, self.collateral.describe(key)]))
 
     async def _look_at(self, key: ObjectId) -> None:
         round, entry = self._round, self._ledger.inventory[key]
@@ -86,7 +97,7 @@ class Departures:
             # The scope differs where the entry was made by a wrong guess, before its kind was known.
             elif resource is None or resource.namespaced != bool(key.namespace):
                 self._forget(key)
-            elif cause := trust.out_of_bounds(round.app, round.target.namespace, key):
+            elif cause := round.bounds.refusal(key):
                 self._release(key, f"it {cause}")
             else:
                 live = round.live.get(resource, key) or await round.live.fetch(resource, key)
@@ -108,7 +119,7 @@ class Departures:
             self._forget(key)
         elif not round.owns(entry, live):
             self._release(key, "it is no longer the object that gitsync applied")
-        elif mark := opt_out(body := live.body(), uninstalling=self._uninstalling):
+        elif mark := kept_by(body := live.body(), uninstalling=self._uninstalling):
             self._release(key, f"it has {mark}")
         elif tool := other_tool(body):
             self._release(key, f"it now belongs to {tool}")
@@ -164,7 +175,7 @@ class Departures:
             key
             for key, entry in entries
             if not (entry.departure and entry.departure.state == "cleared")
-            and (not entry.hook or destroys_data(key, self.live[key]))
+            and (not entry.hook or destroys_data(key, self.live[key]) or kinds.is_custom(key.type))
         ]
 
     async def _guard(self, desired: DesiredApp, size: int, approved_hold: str) -> None:
@@ -181,10 +192,9 @@ class Departures:
                 empties_app=not desired.unavailable and all(each.hook for each in desired.objects.values()),
                 guarded=round.app.prune == "guarded",
                 rebuilt=round.rebuilt,
-                destroys_data=[key for key in proposed if destroys_data(key, self.live[key])],
-                asks_to_confirm=[
-                    key for key in proposed if has_argo_option(self.live[key].body(), "Prune=confirm")
-                ],
+                replaced=with_successors(proposed, desired.objects),
+                data_loss=data_loss({key: self.live[key] for key in proposed}, self.collateral),
+                doubts=self._doubts(desired, proposed),
                 blockers=await self._peers.blockers(
                     standing.blockers if standing else (), ledger.stored.status.applied_revision
                 ),
@@ -200,6 +210,14 @@ class Departures:
             self.is_news |= ledger.inventory[key].departure is None
             self._mark(key, "held" if key in waiting else "cleared")
             ledger.verdicts.pop(key, None)
+
+    def _doubts(self, desired: DesiredApp, proposed: list[ObjectId]) -> list[str]:
+        doubts = [doubt_about(key, self._ledger.inventory[key], self.live[key]) for key in sorted(proposed)]
+        if desired.unanswered and self._revision == self._ledger.stored.status.applied_revision:
+            doubts.append(
+                f"the chart may have left these out only because {min(desired.unanswered)} does not answer"
+            )
+        return list(filter(None, doubts))
 
     def _mark(self, key: ObjectId, state: Literal["held", "cleared", "kept"]) -> None:
         """Objects that are cleared together share a revision, and so go in order."""
@@ -218,6 +236,8 @@ class Departures:
         self._ledger.verdicts[key] = Verdict(health, reason)
 
     def _release(self, key: ObjectId, reason: str) -> None:
+        status, uid = self._ledger.status, self._ledger.inventory[key].uid
+        self._ledger.status = status.but(released=(uid, *status.released))
         self._forget(key)
         self.released[key] = reason
         self._round.notice(f"{key} is kept and no longer managed: {reason}")

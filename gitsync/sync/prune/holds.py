@@ -1,17 +1,26 @@
 """The guards: which prunes wait for a person. Pure."""
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from gitsync.cluster.live import LiveObject
 from gitsync.model.objects import ObjectId, dig
+from gitsync.state.inventory import Entry, Origin
 from gitsync.state.record import Hold
 from gitsync.sync import kinds
+from gitsync.sync.annotations import has_argo_option
 from gitsync.sync.digests import digest
+from gitsync.sync.prune.claims import maker_of
+from gitsync.sync.prune.dependents import Collateral
 
-MAX_UNGUARDED = 5
+MIN_LARGE_DROP = 3
+MAX_REASONS = 5
 REBUILT = "the inventory was rebuilt, so these may not be this app's to delete"
+
+# Kustomize's hash of a generated object's content, or a chart's checksum.
+_CONTENT_HASH = re.compile(r"[-.](?:[2456789bcdfghkmt]{10}|(?=[a-f]*\d)[0-9a-f]{6,})\Z")
 
 
 @dataclass(frozen=True)
@@ -23,9 +32,22 @@ class Proposal:
     empties_app: bool = False
     guarded: bool = True
     rebuilt: bool = False
-    destroys_data: Collection[ObjectId] = ()
-    asks_to_confirm: Collection[ObjectId] = ()
+    replaced: Collection[ObjectId] = ()  # generated objects that have a successor
+    data_loss: Sequence[str] = ()  # the reasons, which `prune: always` overrules
+    doubts: Sequence[str] = ()  # the reasons that no setting overrules
     blockers: Sequence[str] = ()
+
+
+def with_successors(dropped: Iterable[ObjectId], added: Iterable[ObjectId]) -> set[ObjectId]:
+    """The generated ConfigMaps and Secrets that only get another hash. Each successor stands for one."""
+
+    def stems(keys: Iterable[ObjectId]) -> dict[ObjectId, ObjectId]:
+        generated = (key for key in keys if key.type in (kinds.CONFIG_MAP, kinds.SECRET))
+        matches = ((key, _CONTENT_HASH.search(key.name)) for key in generated)
+        return {key._replace(name=key.name[: match.start()]): key for key, match in matches if match}
+
+    successors = stems(added)
+    return {key for stem, key in stems(dropped).items() if stem in successors}
 
 
 def destroys_data(key: ObjectId, live: LiveObject) -> bool:
@@ -33,6 +55,27 @@ def destroys_data(key: ObjectId, live: LiveObject) -> bool:
         policy = dig(live.body(), "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
         return bool(policy == "Delete")
     return key.type in kinds.PRECIOUS
+
+
+def data_loss(objects: Mapping[ObjectId, LiveObject], collateral: Collateral) -> list[str]:
+    reasons = []
+    for key, live in sorted(objects.items()):
+        own = "destroys data that Git cannot bring back" if destroys_data(key, live) else ""
+        if effects := ", and ".join(filter(None, [own, collateral.describe(key)])):
+            reasons.append(f"deleting {key} {effects}")
+    return reasons
+
+
+def doubt_about(key: ObjectId, entry: Entry, live: LiveObject) -> str:
+    """Why this object may not be gitsync's to delete."""
+    if entry.origin is Origin.STRAY:
+        return f"{key} has this app's labels, but is not an object that its inventory knew"
+    body = live.body()
+    if maker := maker_of(body, entry.origin):
+        return f"gitsync did not make {key}, and {maker} still owns fields in it"
+    if has_argo_option(body, "Prune=confirm"):
+        return f"{key} asks for confirmation (Prune=confirm)"
+    return ""
 
 
 def hold_for(
@@ -57,18 +100,24 @@ def hold_for(
 
 
 def _reason(proposal: Proposal) -> tuple[str, bool]:
-    count = len(proposal.objects)
+    """All that a person should know before approving, and whether the hold is sticky."""
     if proposal.rebuilt:
         return REBUILT, True
-    if proposal.empties_app:
-        return "this commit empties the app", True
-    if proposal.guarded and count > MAX_UNGUARDED and 2 * count > proposal.app_size:
-        return f"this commit drops {count} of the app's {max(count, proposal.app_size)} objects", True
-    if proposal.guarded and proposal.destroys_data:
-        return f"deleting {min(proposal.destroys_data)} destroys data that Git cannot bring back", False
-    if proposal.asks_to_confirm:
-        return f"{min(proposal.asks_to_confirm)} asks for confirmation (Prune=confirm)", False
+    large = _large_drop(proposal)
+    reasons = [*filter(None, [large]), *(proposal.data_loss if proposal.guarded else ()), *proposal.doubts]
     if proposal.blockers:
-        apps = ", ".join(proposal.blockers[:5])
-        return f"app {apps} does not render, and these may have moved there (mending it ends this)", False
-    return "", False
+        apps = ", ".join(proposal.blockers[:MAX_REASONS])
+        reasons.append(f"app {apps} does not render, and these may have moved there (mending it ends this)")
+    if len(reasons) > MAX_REASONS:
+        reasons[MAX_REASONS:] = [f"and {len(reasons) - MAX_REASONS} more"]
+    return "; ".join(reasons), bool(large)
+
+
+def _large_drop(proposal: Proposal) -> str:
+    if proposal.empties_app:
+        return "this commit empties the app"
+    count = len(proposal.objects) - len(proposal.replaced)
+    size = max(count, proposal.app_size - len(proposal.replaced))
+    if proposal.guarded and count >= MIN_LARGE_DROP and 2 * count > size:
+        return f"this commit drops {count} of the app's {size} objects"
+    return ""

@@ -23,7 +23,7 @@ class Ledger:
 
     def __init__(self, engine: Engine, stored: Record, saved_at: float = float("-inf")) -> None:
         self._engine, self.stored, self.saved_at = engine, stored, saved_at
-        self.status, self.damaged = stored.status, stored.damaged
+        self.status, self.damaged, self.restored = stored.status, stored.damaged, stored.restored
         self.inventory, self.verdicts = dict(stored.inventory), dict(stored.verdicts)
         self._claim: Claim | None = None
         self._guard: Callable[[], None] | None = None
@@ -35,7 +35,7 @@ class Ledger:
 
     def discard(self, status: Status) -> None:
         """Takes the draft back to what is stored, but for its status."""
-        self.status, self.damaged = status, self.stored.damaged
+        self.status, self.damaged, self.restored = status, self.stored.damaged, self.stored.restored
         self.inventory, self.verdicts = dict(self.stored.inventory), dict(self.stored.verdicts)
 
     def is_due(self) -> bool:
@@ -46,6 +46,7 @@ class Ledger:
         """More than progress: something that a reader must not miss."""
         stored = self.stored
         same = fit(self.status.but(message=stored.status.message)) == stored.status
+        same &= self.restored == stored.restored
         return self.claimed or not same or stored.claim.holder != "" or self.inventory != stored.inventory
 
     async def claim(self) -> Callable[[], None]:
@@ -73,7 +74,15 @@ class Ledger:
             if self._engine.daemon and not self._engine.lease.valid:
                 raise LeaseLost
             name, previous = self.stored.name, self.stored
-            draft = Record(name, self.status, claim, dict(self.inventory), dict(self.verdicts), self.damaged)
+            draft = Record(
+                name,
+                self.status,
+                claim,
+                dict(self.inventory),
+                dict(self.verdicts),
+                self.damaged,
+                self.restored,
+            )
             try:
                 self.stored = await store.write(self.stored, draft)
             except Conflict:

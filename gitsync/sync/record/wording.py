@@ -17,7 +17,7 @@ def summary(round: Round, unready: Mapping[ObjectId, Verdict]) -> str:
         for key, each in ledger.verdicts.items()
         if ledger.inventory[key].departure and not each.ready
     }
-    drifted = _at_most([_drift_line(each) for each in round.pending if each.drift])
+    drifted = _at_most([_drift_line(each) for each in round.pending if each.drift or not round.postponed])
     return "\n".join(
         filter(None, [round.postponed, unready_lines({**unready, **stuck}), hold_lines(round), drifted])
     )

@@ -4,7 +4,8 @@ import asyncio
 from collections import OrderedDict
 
 from gitsync.cluster.api import Api
-from gitsync.cluster.discovery import Discovery
+from gitsync.cluster.discovery import Discovery, Resource
+from gitsync.cluster.errors import ApiError
 from gitsync.cluster.live import LiveObject
 from gitsync.cluster.schemas import Schemas
 from gitsync.cluster.shared_mirrors import SharedMirrors
@@ -12,6 +13,7 @@ from gitsync.health.blame import trouble_of
 from gitsync.model import marks
 from gitsync.model.objects import Json, ObjectId, dig
 from gitsync.sync import kinds
+from gitsync.sync.concurrently import for_each
 from gitsync.sync.view.bells import Bells
 from gitsync.sync.view.health_facts import HealthFacts
 from gitsync.sync.view.outsiders import reference_to
@@ -26,6 +28,9 @@ class ClusterView:
         self.schemas = Schemas(api)
         self.facts = HealthFacts(api, self.schemas)
         selector = {"labelSelector": f"{marks.STATE_NAMESPACE}={state_namespace}"}
+        self._selector, self._search_lock = selector, asyncio.Lock()
+        self._marked_apps: dict[str, set[str]] = {}  # by the namespace searched, or "" for all
+        self._unlisted: list[Resource] = []
         running = {"fieldSelector": "status.phase!=Succeeded"}
         self.ours = SharedMirrors(api, selector, LiveObject, self._ours_changed, wide=wide, watching=watching)
         self.autoscalers = SharedMirrors(
@@ -42,6 +47,31 @@ class ClusterView:
         self.vanished: OrderedDict[ObjectId, LiveObject] = OrderedDict()
         # Which app is about to create each object, so that two that declare it never both write it.
         self.creating: dict[ObjectId, str] = {}
+
+    async def has_marks_of(self, app: str, namespace: str) -> bool:
+        """For an app with no record. Every kind is searched once, for all such apps."""
+        async with self._search_lock:
+            if "" not in self._marked_apps:
+                self._marked_apps[""], self._unlisted = await self._search(self.discovery.preferred(), "")
+            if namespace not in self._marked_apps:
+                resources = [each for each in self._unlisted if each.namespaced]
+                self._marked_apps[namespace], _ = await self._search(resources, namespace)
+        return app in self._marked_apps[""] or app in self._marked_apps[namespace]
+
+    async def _search(self, resources: list[Resource], namespace: str) -> tuple[set[str], list[Resource]]:
+        apps: set[str] = set()
+        forbidden = []
+
+        async def search(resource: Resource) -> None:
+            try:
+                items = await self.api.metadata(resource.path(namespace), self._selector)
+                apps.update(labels(each).get(marks.APP, "") for each in items)
+            except ApiError as error:
+                if error.code == 403:
+                    forbidden.append(resource)
+
+        await for_each(resources, search)
+        return apps, forbidden
 
     def follow(self) -> None:
         for mirrors in self._all:

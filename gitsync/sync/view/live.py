@@ -50,10 +50,10 @@ class LiveView:
         mirror = self._mirrors.get((resource, key.namespace))
         return mirror.get(key) if mirror else None
 
-    def all(self) -> Iterator[LiveObject]:
+    def all(self) -> Iterator[tuple[ObjectId, LiveObject]]:
         """Of every app, in the kinds and namespaces opened so far."""
         for (_, namespace), mirror in self._mirrors.items():
-            yield from mirror.within(namespace).values()
+            yield from mirror.within(namespace).items()
 
     def refusal(self, resource: Resource, key: ObjectId) -> ApiError | None:
         return self._refusals.get((resource, key.namespace)) if self._refusals else None

@@ -21,6 +21,7 @@ from gitsync.sync.wait.pod_causes import with_pod_cause
 from gitsync.sync.wait.pod_secrets import safe_to_quote
 
 RECHECK_SECONDS = 15
+NOT_WAITED_FOR = f"Not waited for ({marks.WAIT})."
 _FINE = Verdict(Health.HEALTHY)
 _VANISHED = Verdict(
     Health.UNKNOWN,
@@ -71,7 +72,8 @@ async def _verdict(round: Round, key: ObjectId, entry: Entry) -> Verdict:
         return Verdict(Health.UNKNOWN, mask(f"It cannot be read: {cause}"), final=True)
     live = round.live.get(resource, key)
     if entry.run:
-        return await _follow_run(round, key, entry, resource, live)
+        verdict = await _follow_run(round, key, entry, resource, live)
+        return _excused(verdict) if entry.run.message == NOT_WAITED_FOR else verdict
     if live is None:
         return Verdict(Health.DEGRADED, "It has been deleted, or has lost gitsync's label")
     return await with_pod_cause(round, key, live, await assessed(round, key, resource, live))
@@ -88,22 +90,33 @@ async def _follow_run(
         body = last_seen.body()
         del body["metadata"]["deletionTimestamp"]
         last_seen = LiveObject(body)
-    verdict = await with_pod_cause(round, key, last_seen, await assessed(round, key, resource, last_seen))
+    verdict = await with_pod_cause(round, key, last_seen, await _as_it_is(round, key, resource, last_seen))
+    is_excused = is_set(last_seen.body(), marks.WAIT, "false")
     if verdict.health is Health.HEALTHY or verdict.final:
-        run = Run(entry.run.key, "failed" if verdict.final else "succeeded", clip(verdict.message, 400))
+        message = (_excused(verdict) if is_excused and verdict.final else verdict).message
+        run = Run(entry.run.key, "failed" if verdict.final else "succeeded", clip(message, 400))
         round.ledger.inventory[key] = entry._replace(run=run)
         return _of_run(run)
     if entry.hook and verdict.ready:  # A queue may hold a Job suspended until there is room.
         verdict = Verdict(Health.PROGRESSING, verdict.message)
-    return verdict if live else _VANISHED
+    return _VANISHED if live is None else _excused(verdict) if is_excused else verdict
+
+
+def _excused(verdict: Verdict) -> Verdict:
+    return verdict if verdict.ready else Verdict(Health.HEALTHY, f"{NOT_WAITED_FOR} {verdict.message}")
 
 
 def _of_run(run: Run) -> Verdict:
-    failed = run.outcome == "failed"
+    failed = run.outcome == "failed" and not run.message.startswith(NOT_WAITED_FOR)
     return Verdict(Health.DEGRADED if failed else Health.HEALTHY, run.message, final=failed)
 
 
 async def assessed(round: Round, key: ObjectId, resource: Resource, live: LiveObject) -> Verdict:
+    verdict = await _as_it_is(round, key, resource, live)
+    return _excused(verdict) if not verdict.ready and is_set(live.body(), marks.WAIT, "false") else verdict
+
+
+async def _as_it_is(round: Round, key: ObjectId, resource: Resource, live: LiveObject) -> Verdict:
     facts = round.cluster.facts
     stated = tuple(each for each in round.app.health_checks if each.matches(key))
     hints = await facts.hints(resource, key.namespace) if needs_hints(key.group, key.kind) else None
@@ -118,7 +131,5 @@ async def assessed(round: Round, key: ObjectId, resource: Resource, live: LiveOb
         rules = [Rule(failed_when=each.failed_when) for each in stated]
         rules += (Rule(ready_when=each.ready_when) for each in stated)
         verdict = assess(body, rule=rules, hints=hints, lazy_storage=lazy)
-        if not verdict.ready and is_set(body, marks.WAIT, "false"):
-            verdict = Verdict(Health.HEALTHY, f"Not waited for ({marks.WAIT}). {verdict.message}")
         live.judged = (stated, hints), Verdict(verdict.health, mask(verdict.message), verdict.final)
     return live.judged[1]

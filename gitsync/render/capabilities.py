@@ -1,0 +1,25 @@
+"""What a chart is told of the cluster's APIs. One that does not answer is still there."""
+
+import asyncio
+
+from gitsync.render.archive import ChartFiles, every_file
+from gitsync.render.checkout import refusal
+from gitsync.render.job import Job
+from gitsync.render.result import Capabilities
+
+
+async def capabilities_for(job: Job, files: ChartFiles, where: str) -> Capabilities | None:
+    """Refuses a chart that asks for a kind of such an API, as nobody knows its kinds meanwhile."""
+    cluster = await job.ask_cluster()
+    if cluster and cluster.unavailable and (api := await asyncio.to_thread(_asked, cluster, files, where)):
+        cause = f"the chart asks which kinds the API {api} serves, and that API does not answer"
+        raise refusal(where, cause, "Repair or delete its APIService.")
+    return cluster
+
+
+def _asked(cluster: Capabilities, files: ChartFiles, where: str) -> str | None:
+    texts = [data for path, data in every_file(files, where) if not path.endswith((".md", "NOTES.txt"))]
+    for api in sorted(cluster.unavailable):
+        if any(f'"{api}/'.encode() in data or f" {api}/".encode() in data for data in texts):
+            return api
+    return None
