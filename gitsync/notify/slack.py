@@ -1,17 +1,28 @@
 """Posts to Slack, through an incoming webhook or as a bot."""
 
+import asyncio
+
 import orjson
 
 from gitsync.model.events import Alert
-from gitsync.model.objects import dig
+from gitsync.model.objects import Json, dig
+from gitsync.notify import receiver
 from gitsync.notify.http import Refused, Reply, Unavailable
-from gitsync.notify.receiver import AlertReceiver
-from gitsync.notify.slack_message import message
+from gitsync.notify.slack_message import messages
 
 API = "https://slack.com/api"
 
-_PASSING = ("ratelimited", "rate_limited", "service_unavailable", "request_timeout", "fatal_error")
+_PASSING = (
+    "ratelimited",
+    "rate_limited",
+    "service_unavailable",
+    "request_timeout",
+    "fatal_error",
+    "internal_error",
+)
+_TOO_LONG = "msg_blocks_too_long"
 _NEXT_STEPS = {
+    _TOO_LONG: "Run gitsync status for what it would have said.",
     "not_in_channel": "Invite the bot to the channel.",
     "channel_not_found": "Check channel, and invite the bot if it is private.",
     "is_archived": "Choose a channel that is not archived.",
@@ -19,9 +30,23 @@ _NEXT_STEPS = {
 }
 
 
-class Slack(AlertReceiver):
+class Slack(receiver.AlertReceiver):
     async def send(self, alerts: list[Alert]) -> None:
-        settings, payload = self.settings, message(alerts)
+        waiting = messages(alerts)
+        while waiting:
+            payload = waiting.pop(0)
+            try:
+                await self._post(payload)
+            except Refused as error:
+                blocks, half = payload["blocks"], len(payload["blocks"]) // 2
+                if not (half and _TOO_LONG in str(error)):
+                    raise
+                waiting[:0] = (payload | {"blocks": part} for part in (blocks[:half], blocks[half:]))
+            if waiting:
+                await asyncio.sleep(receiver.MIN_GAP)
+
+    async def _post(self, payload: Json) -> None:
+        settings = self.settings
         if settings.token:
             url = f"{(settings.api_url or API).rstrip('/')}/chat.postMessage"
             body = orjson.dumps(payload | {"channel": settings.channel})

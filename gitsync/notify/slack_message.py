@@ -1,10 +1,13 @@
-"""Alerts as one Block Kit message. Every text is plain, so nothing from Git or the cluster is markup."""
+"""Alerts as Block Kit messages. Every text is plain, so nothing from Git or the cluster is markup."""
 
 import html
 import re
+import textwrap
 from collections.abc import Iterator, Sequence
 from datetime import UTC
 from itertools import chain, islice
+
+import orjson
 
 from gitsync.model.changes import Action, Change, FieldChange
 from gitsync.model.commit import short
@@ -15,10 +18,11 @@ from gitsync.notify.bursts import group
 
 MAX_HEADER = 150
 MAX_SECTION = 3000
-# Each takes up to four of Slack's 50 blocks.
+MAX_BLOCKS = 50
+# Slack does not document its limit on all blocks together. Users meet it from about 11,000 characters.
+MAX_BLOCKS_BYTES = 8000
+# Further causes are only named.
 MAX_DETAILED = 10
-# Past this many characters, further causes are only named.
-DETAIL_BUDGET = 8000
 MAX_VALUE = 200
 MAX_LINES = 15
 
@@ -31,23 +35,40 @@ _TITLES = {
 }
 
 
-def message(alerts: Sequence[Alert]) -> Json:
+def messages(alerts: Sequence[Alert]) -> list[Json]:
     groups = sorted(group(alerts), key=lambda same: same[0].kind is not AlertKind.DRIFT)
-    blocks: list[Json] = []
-    shown = 0
-    while shown < min(len(groups), MAX_DETAILED) and len(str(blocks)) < DETAIL_BUDGET:
-        blocks += _blocks(groups[shown])
-        shown += 1
-    if rest := [f"{alert.app} ({alert.kind})" for same in groups[shown:] for alert in same]:
-        blocks.append(_section(f"And {len(rest)} more; run gitsync status for details: {', '.join(rest)}"))
-    summary = f"{_title(groups[0])}. {groups[0][0].message}"
-    return {
-        "text": _safe(summary if len(groups) == 1 else "; ".join(map(_title, groups[:MAX_DETAILED])), 300),
-        "blocks": blocks,
-        "mrkdwn": False,
-        "unfurl_links": False,
-        "unfurl_media": False,
-    }
+    passages = [list(_blocks(same)) for same in groups[:MAX_DETAILED]]
+    if rest := [f"{alert.app} ({alert.kind})" for same in groups[MAX_DETAILED:] for alert in same]:
+        passages.append(_sections(f"And {len(rest)} more; run gitsync status for details: {', '.join(rest)}"))
+    summary = "; ".join(map(_title, groups[:MAX_DETAILED]))
+    if len(groups) == 1:
+        summary += f". {groups[0][0].message}"
+    return [
+        {
+            "text": _safe(f"Continued. {summary}" if number else summary, 300),
+            "blocks": blocks,
+            "mrkdwn": False,
+            "unfurl_links": False,
+            "unfurl_media": False,
+        }
+        for number, blocks in enumerate(_packed(passages))
+    ]
+
+
+def _packed(passages: list[list[Json]]) -> list[list[Json]]:
+    """The blocks of each message. Those of one cause stay together if a message can hold them."""
+    packed: list[list[Json]] = []
+    for passage in passages:
+        for piece in [passage] if _fits(passage) else [[block] for block in passage]:
+            if packed and _fits(packed[-1] + piece):
+                packed[-1] += piece
+            else:
+                packed.append(piece)
+    return packed
+
+
+def _fits(blocks: list[Json]) -> bool:
+    return len(blocks) <= MAX_BLOCKS and len(orjson.dumps(blocks)) <= MAX_BLOCKS_BYTES
 
 
 def _title(same: Sequence[Alert]) -> str:
@@ -58,7 +79,7 @@ def _blocks(same: Sequence[Alert]) -> Iterator[Json]:
     first = same[0]
     yield {"type": "header", "text": _text(_title(same), MAX_HEADER)}
     if len(same) > 1:
-        yield _section(", ".join(sorted(alert.app for alert in same)))
+        yield from _sections(", ".join(sorted(alert.app for alert in same)))
     causes = (f"{name}: {_clip(cause, 2 * MAX_VALUE)}" for name, cause in first.causes)
     every = chain(*map(_change_lines, first.changes), causes)
     details, more = list(islice(every, MAX_LINES)), sum(1 for _ in every)
@@ -95,6 +116,10 @@ def _field_line(field: FieldChange) -> str:
     if wanted is None:
         return f"{who} added {field.path}: {_clip(live, MAX_VALUE)} (not in Git)"
     return f"{who} changed {field.path} from {_clip(wanted, MAX_VALUE)} to {_clip(live, MAX_VALUE)}"
+
+
+def _sections(names: str) -> list[Json]:
+    return [_section(part) for part in textwrap.wrap(redact(names), MAX_SECTION, break_on_hyphens=False)]
 
 
 def _section(text: str) -> Json:

@@ -12,7 +12,7 @@ from gitsync.model.commit import Commit
 from gitsync.model.events import AlertKind
 from gitsync.model.redact import protect
 from gitsync.notify import receiver
-from gitsync.notify.slack_message import message
+from gitsync.notify.slack_message import messages
 from tests.notify.helpers import WEB, alert
 from tests.support.slack import Slack, check_limits
 from tests.support.waiting import async_eventually
@@ -125,21 +125,42 @@ def test_any_text_stays_text_and_within_the_limits(kind, text, other, count, sam
     alerts = [
         alert(kind, f"{other}{n}", text if same_cause else f"{n}{text}", **details) for n in range(count)
     ]
-    payload = message(alerts)
-    check_limits(json.loads(orjson.dumps(payload)))
-    assert payload["mrkdwn"] is False
+    for payload in messages(alerts):
+        check_limits(json.loads(orjson.dumps(payload)))
+        assert payload["mrkdwn"] is False
 
 
 def test_a_secret_is_hidden_even_where_the_text_is_cut_or_escaped():
     protect("canary<&>-0123456789")
     fields = tuple(FieldChange("data", "x" * pad + "canary<&>-0123456789", "") for pad in (0, 190))
-    assert "canary" not in str(message([alert(changes=(Change(WEB, Action.UPDATE, fields),))]))
+    assert "canary" not in str(messages([alert(changes=(Change(WEB, Action.UPDATE, fields),))]))
 
 
 async def test_passing_errors_are_retried(notifier, slack, results):
     slack.script += [(500, {}, ""), (429, {"Retry-After": "1"}, ""), (200, {}, '{"error": "ratelimited"}')]
     await send(notifier(bot(slack)), alert())
     assert (len(slack.messages), results) == (1, {"sent": 1})
+
+
+@pytest.mark.parametrize("error", ["internal_error", "fatal_error", "service_unavailable"])
+async def test_slacks_own_trouble_is_retried(notifier, slack, results, error):
+    slack.script.append((200, {}, json.dumps({"ok": False, "error": error})))
+    await send(notifier(bot(slack)), alert())
+    assert (len(slack.messages), results) == (1, {"sent": 1})
+
+
+@pytest.mark.parametrize("limit", [11_000, 4000])
+@pytest.mark.parametrize("same_cause", [False, True])
+async def test_a_large_burst_is_split_and_names_every_app(notifier, unpaced, monkeypatch, same_cause, limit):
+    apps = [f"team-{number:03}-{'x' * 30}" for number in range(300)]
+    causes = ((WEB, "y" * 200),) * 12
+    with Slack(min_gap=0) as slack:
+        slack.max_blocks_length = limit
+        monkeypatch.setenv("SLACK_TOKEN", slack.token)
+        alerts = [alert(app=app, message="" if same_cause else app, causes=causes) for app in apps]
+        await send(notifier(bot(slack)), *alerts)
+    assert [app for app in apps if app not in "".join(slack.texts)] == []
+    assert bool(slack.rejected) == (limit == 4000)
 
 
 async def test_an_error_inside_http_200_is_final(notifier, slack, results, caplog):

@@ -24,6 +24,7 @@ class Slack:
     def __init__(self, min_gap=0.9):
         self.messages, self.rejected, self.script = [], [], []
         self.token = f"xoxb-{secrets.token_hex(12)}"
+        self.max_blocks_length = 11_000  # undocumented; users report refusals from 11,341 characters
         self._min_gap, self._last = min_gap, -math.inf
         self._hook = f"/services/T0/B0/{secrets.token_hex(12)}"
         self._lock = threading.Lock()
@@ -77,6 +78,8 @@ class Slack:
             if is_bot and payload["channel"] != self.channel:
                 return 404, "channel_not_found"
             check_limits(payload)
+            if len(json.dumps(payload["blocks"], ensure_ascii=False)) > self.max_blocks_length:
+                return 400, "msg_blocks_too_long"
         except (AssertionError, ValueError, KeyError, TypeError):
             return 400, "invalid_blocks" if is_bot else "invalid_payload"
         return 200, ""
