@@ -120,10 +120,13 @@ def _github_moved(event: str, payload: Json) -> Moved:
 
 
 def _gitlab_moved(event: str, payload: Json) -> Moved:
-    if event not in ("Push Hook", "Tag Push Hook"):
-        return None
+    name = payload.get("event_name") if event == "System Hook" else event
     repos = [dig(payload, "project", key) for key in ("git_http_url", "git_ssh_url", "web_url")]
-    return repos, [payload.get("ref")]
+    if name == "repository_update":
+        return repos, [dig(change, "ref") for change in _items(payload, "changes")]
+    if name in ("Push Hook", "Tag Push Hook", "push", "tag_push"):
+        return repos, [payload.get("ref")]
+    return None
 
 
 def _bitbucket_moved(event: str, payload: Json) -> Moved:

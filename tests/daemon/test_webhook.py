@@ -69,6 +69,13 @@ AZURE = {
     "resource": {"repository": {"remoteUrl": HTTPS.replace("/deploy.git", "/_git/deploy")}},
 }
 AZURE["resource"]["refUpdates"] = [{"name": MAIN}]
+
+
+def system_hook(secret, _):
+    return {"X-Gitlab-Event": "System Hook", "X-Gitlab-Token": secret}
+
+
+UPDATE = {"event_name": "repository_update", "project": GITLAB["project"], "changes": [{"ref": MAIN}]}
 HOSTS = {
     "github": (github, GITHUB),
     "gitea": (gitea, GITHUB),
@@ -121,6 +128,23 @@ async def test_a_malformed_body_gets_400(hook, host):
     for body in (b"", b"{", b"[]", b"\xff", b"[" * 5000, json.dumps(wrong_types).encode()):
         assert await hook.post(body, sign(SECRET, body)) == 400
     assert hook.pushes == []
+
+
+@pytest.mark.parametrize(
+    ("payload", "pushes"),
+    [
+        (GITLAB | {"event_name": "push"}, [PUSH]),
+        (GITLAB | {"event_name": "tag_push"}, [PUSH]),
+        (UPDATE, [PUSH]),
+        (GITLAB | {"event_name": "project_create"}, []),
+        (GITLAB | {"object_kind": "merge_request"}, []),
+    ],
+)
+async def test_gitlabs_system_hook_wakes_when_a_ref_moved(hook, payload, pushes):
+    body = json.dumps(payload).encode()
+    assert await hook.post(body, system_hook(WRONG, body)) == 401
+    assert await hook.post(body, system_hook(SECRET, body)) == (202 if pushes else 200)
+    assert hook.pushes == pushes
 
 
 async def test_github_signs_the_form_and_gitea_the_json_in_it(hook):
