@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gitsync.model.errors import SourceError
-from gitsync.source.process import Job
+from gitsync.source import failures
+from gitsync.source.process import GitFailed, Job
 from gitsync.source.remote import NAME, Remote
 from gitsync.tools.locations import cache_dir
 
@@ -37,7 +38,6 @@ _FETCH = (
     "--no-auto-gc",
     "--no-show-forced-updates",
     "--update-shallow",
-    f"--filter={FILTER}",
     "--stdin",
 )
 
@@ -51,6 +51,7 @@ class Cache:
         self.path = self._home / "repository"
         self.packs = self.path / "objects" / "pack"
         self.tips = self.path / "refs" / "tips"
+        self.uses_filter = True
 
     @contextmanager
     def locked(self, job: Job) -> Iterator[None]:
@@ -96,6 +97,18 @@ class Cache:
         shutil.rmtree(old, ignore_errors=True)
 
     def fetch(self, job: Job, refspecs: Sequence[str], *options: str, negotiate: bool = True) -> None:
+        """Servers offer filters and then refuse ours, each in its own words. So the test is to do without."""
+        if self.uses_filter:
+            try:
+                return self._fetch(job, refspecs, (f"--filter={FILTER}", *options), negotiate)
+            except GitFailed as failure:
+                if not failures.may_be_a_refused_request(failure):
+                    raise
+        self._fetch(job, refspecs, ("--no-filter", *options), negotiate)
+        self.uses_filter = False
+        return None
+
+    def _fetch(self, job: Job, refspecs: Sequence[str], options: Sequence[str], negotiate: bool) -> None:
         with self.remote.connection(job) as setup:
             setup.config += _FETCH_CONFIG
             if not negotiate:

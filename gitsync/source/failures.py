@@ -7,7 +7,9 @@ from gitsync.model.redact import redact
 from gitsync.source.process import GitFailed
 from gitsync.source.remote import Remote
 
-_ABSENT = re.compile("couldn't find remote ref|not our ref|unadvertised object|no such remote ref", re.I)
+_ABSENT = re.compile(
+    r"couldn't find remote ref|not our ref|unadvertised object|no such remote ref|want \w+ not valid", re.I
+)
 
 # Each is the remote's doing or the network's, so none is a reason to distrust the cache.
 # They leave out git's own words, which hold times and addresses: a lasting error must read the same.
@@ -65,6 +67,11 @@ _CAUSES = (
 def is_absent(failure: GitFailed) -> bool:
     """The remote answered, and has no such ref or commit to give."""
     return bool(_ABSENT.search(str(failure)))
+
+
+def may_be_a_refused_request(failure: GitFailed) -> bool:
+    """The server was reached and let us in, so asking in another way may help."""
+    return not is_absent(failure) and ("RPC failed" in str(failure) or not known_cause(failure))
 
 
 def known_cause(failure: GitFailed) -> str | None:

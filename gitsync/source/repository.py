@@ -68,7 +68,12 @@ class Repository:
         def fetch_missing() -> None:
             self._fetch_commit(job, revision)
             if wanted := missing():
-                self.cache.fetch(job, wanted, negotiate=False)
+                try:
+                    self.cache.fetch(job, wanted, negotiate=False)
+                except GitFailed as failure:
+                    if not failures.known_cause(failure):
+                        self.cache.uses_filter = False  # The next try, on an empty cache, brings every file.
+                    raise
             if wanted := missing():
                 raise Damaged(f"the file {wanted[0]} is missing")
 
@@ -140,8 +145,12 @@ class Repository:
             raise
 
     def _fetch_commit(self, job: Job, revision: str) -> str:
-        if self._find(job, revision) or self._fetch_if_present(job, revision):
-            return revision
+        try:
+            if self._find(job, revision) or self._fetch_if_present(job, revision):
+                return revision
+        except GitFailed as failure:
+            if isinstance(failure, Damaged) or not failures.may_be_a_refused_request(failure):
+                raise
         return self._search(job, revision)
 
     def _find(self, job: Job, name: str) -> str | None:

@@ -24,6 +24,7 @@ class GitServer(ThreadingHTTPServer):
         self.app_key = self.redirect = None
         self.protocol_v2 = True
         self.on_request = lambda: None
+        self.refuse = lambda body: None  # may give a status and a message in place of Git's answer
         self.url = f"https://127.0.0.1:{self.server_port}"
         self.ca_file, key = root / "ca.pem", root / "tls.key"
         if not key.exists():
@@ -55,6 +56,10 @@ class _Handler(BaseHTTPRequestHandler):
             return self._reply(302, {"Location": server.redirect + self.path})
         if server.token not in login.split(":"):
             return self._reply(401, {"WWW-Authenticate": 'Basic realm="git"'})
+        if refusal := server.refuse(body):
+            line = f"ERR {refusal[1]}\n".encode()
+            headers = {"Content-Type": "application/x-git-upload-pack-result"}
+            return self._reply(refusal[0], headers, b"%04x%s" % (len(line) + 4, line))
         path, _, query = self.path.partition("?")
         env = {
             "PATH": os.environ["PATH"],

@@ -1,4 +1,5 @@
 import base64
+import re
 import secrets
 import socket
 
@@ -98,6 +99,46 @@ async def test_an_old_server_without_filters_gives_any_commit(sources, server, r
     add_commits(repo, [b"%d" % number for number in range(210)])
     assert text(await sources.fetch(private(server))) == "209"
     assert text(await sources.at(private(server), first)) == "private"
+
+
+@pytest.mark.parametrize("status", [200, 400, 500])
+async def test_a_server_that_offers_filters_and_refuses_ours_is_asked_once(sources, server, repo, status):
+    repo.git("config", "uploadpack.allowFilter", "true")
+    refused = []
+
+    def refuse(body):
+        if b"filter blob:limit" in body:
+            refused.append(body)
+            return status, "this filter is not supported"
+        return None
+
+    server.refuse = refuse
+    assert text(await sources.fetch(private(server))) == "private"
+    repo.commit({"a.yaml": "x" * 2**20})
+    assert text(await sources.fetch(private(server))) == "x" * 2**20
+    assert len(refused) == 1
+
+
+async def test_gits_own_ban_on_a_filter_is_no_failure(sources, server, repo):
+    repo.git("config", "uploadpack.allowFilter", "true")
+    repo.git("config", "uploadpackfilter.blob:limit.allow", "false")
+    assert text(await sources.fetch(private(server))) == "private"
+
+
+@pytest.mark.parametrize("words", ["want {} not valid", "the object {} may not be asked for"])
+async def test_a_server_that_gives_only_tips_gives_any_commit_and_file(sources, server, repo, words):
+    repo.git("config", "uploadpack.allowFilter", "true")
+    first = repo.git("rev-parse", "HEAD")
+    tip = repo.commit({"a.yaml": "x" * 2**20})
+
+    def refuse(body):
+        others = set(re.findall(r"want (\w{40})", body.decode("latin-1"))) - {tip}
+        return (200, words.format(others.pop())) if others else None
+
+    server.refuse = refuse
+    assert text(await sources.fetch(private(server, ref=first))) == "private"
+    assert text(await sources.fetch(private(server))) == "x" * 2**20
+    assert "has no commit" in await refusal(sources.fetch(private(server, ref="1" * 40)))
 
 
 async def test_a_token_does_not_follow_a_redirect_to_another_server(sources, server, tmp_path):
