@@ -8,10 +8,12 @@ from functools import cache
 from typing import Any
 from urllib.parse import quote
 
+from gitsync.model.errors import ManifestError
 from gitsync.model.objects import dig
 from gitsync.model.yamltext import load_documents
 from gitsync.render.archive import MAX_NESTING, ChartFiles, unpack_chart
 from gitsync.render.checkout import refusal
+from gitsync.render.damage import damage_in
 from gitsync.render.download import Pinned, download, is_exact
 from gitsync.render.job import Job, together
 from gitsync.render.plain import CHART
@@ -21,6 +23,10 @@ from gitsync.source.listing import join
 REQUIREMENTS = "requirements.yaml"
 # Other files may be encrypted for other environments, with keys that this app does not have.
 _ALWAYS_READ = re.compile(r"(?:charts/[^/]+/)*(?:values\.yaml$|templates/)")
+_SUBCHARTS = re.compile(r"\A(?:charts/[^/]+/)*")
+_READ_BY_HELM = re.compile(
+    r"templates/|crds/|(?:Chart|requirements)\.(?:yaml|lock)$|values\.(?:yaml|schema\.json)$|charts/.*\.tgz$"
+)
 
 
 async def load_chart(job: Job, directory: str, above: tuple[str, ...] = ()) -> ChartFiles:
@@ -31,6 +37,7 @@ async def load_chart(job: Job, directory: str, above: tuple[str, ...] = ()) -> C
     files = await asyncio.to_thread(job.checkout.read_folder, directory)
     if CHART not in files:
         raise refusal(directory or ".", f"this folder has no {CHART}", "Check the path to the chart.")
+    await asyncio.to_thread(_check_damage, job, files, directory)
     job.readable.append(dict(files))
     for path, data in files.items():
         if _ALWAYS_READ.match(path) and may_hold_ciphertext(data):
@@ -40,6 +47,21 @@ async def load_chart(job: Job, directory: str, above: tuple[str, ...] = ()) -> C
     for added in await together(_obtain(job, directory, each, (*above, directory)) for each in missing):
         files |= added
     return files
+
+
+def _check_damage(job: Job, files: ChartFiles, directory: str) -> None:
+    """A logo in LFS does no harm, so other files count only if a template names them or they get printed."""
+    damaged = damage_in({join(directory, path): data for path, data in files.items()})
+    templates = [data for path, data in files.items() if "templates/" in path]
+
+    def is_used(path: str) -> bool:
+        name = _SUBCHARTS.sub("", path.removeprefix(join(directory, "")))
+        literal = f'"{name}"'.encode(errors="replace")
+        return bool(_READ_BY_HELM.match(name)) or any(literal in template for template in templates)
+
+    if problems := [damage.problem for path, damage in damaged.items() if is_used(path)]:
+        raise ManifestError(problems)
+    job.damaged += damaged.values()
 
 
 @dataclass(frozen=True)

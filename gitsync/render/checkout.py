@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from gitsync.model.errors import ManifestError, Problem, SourceError
 from gitsync.model.yamltext import Document, load_documents
+from gitsync.render.damage import refuse_damaged
 from gitsync.render.result import Inputs
 from gitsync.source.listing import join
 from gitsync.source.tree import Entry, Tree
@@ -108,7 +109,9 @@ class Checkout:
         if found.is_directory:
             self.children(found.path)
             raise refusal(where, f"{path} is a folder", "Name a file.")
-        return found.path, self.read([found.path])[0]
+        [data] = self.read([found.path])
+        refuse_damaged({found.path: data})
+        return found.path, data
 
     def children(self, directory: str) -> Mapping[str, Entry]:
         entry = self.tree.entry(directory)
@@ -186,5 +189,5 @@ def circular_link(link: str) -> ManifestError:
 
 
 def unfetched_submodule(path: str) -> ManifestError:
-    fix = "Set `submodules: true` on the app, or exclude it."
+    fix = "Set `submodules: true` on the app (in a clone, run `git submodule update --init`), or exclude it."
     return refusal(path, "this is a Git submodule that was not fetched", fix)

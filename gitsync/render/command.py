@@ -4,14 +4,15 @@ import asyncio
 import os
 import posixpath
 import re
-from contextlib import suppress
 
 from gitsync.config.rendering import Command
 from gitsync.model.errors import ManifestError, UsageError
 from gitsync.model.yamltext import load_documents
 from gitsync.render.checkout import Checkout, Found, refusal
+from gitsync.render.damage import damage_in
 from gitsync.render.job import Job
 from gitsync.render.output import from_file, read_output
+from gitsync.render.plain import matcher
 from gitsync.render.result import Part
 from gitsync.render.workspace import Layout, workspace
 from gitsync.source.listing import join
@@ -26,7 +27,8 @@ async def run_command(job: Job, command: Command, start: Found) -> Part:
             "If you trust everyone who can push to it, set `renderer.trusted: true`."
         )
     directory = start.path if start.is_directory else posixpath.dirname(start.path)
-    layout = await asyncio.to_thread(_copy, job.checkout, directory, command.inputs)
+    layout = await asyncio.to_thread(_copy, job.checkout, directory, command.inputs, app.exclude)
+    job.damaged += (await asyncio.to_thread(damage_in, layout.files)).values()
     job.may_recover = True
     env = {"PATH": os.environ.get("PATH", os.defpath), "GITSYNC_APP": app.name}
     env |= {"GITSYNC_NAMESPACE": app.namespace or "", **command.env}
@@ -60,12 +62,16 @@ def _script_with_crlf(layout: Layout, mentions: str) -> str | None:
     return None
 
 
-def _copy(checkout: Checkout, directory: str, inputs: tuple[str, ...] | None) -> Layout:
+def _copy(
+    checkout: Checkout, directory: str, inputs: tuple[str, ...] | None, exclude: tuple[str, ...]
+) -> Layout:
+    excluded = matcher(exclude) or (lambda _: False)
     wanted = ("",) if inputs is None else (directory, *inputs)
     pending = [checkout.require("", path, "`renderer.inputs`") for path in wanted]
     for found in pending:
         if found.is_directory:
             checkout.children(found.path)
+    named = tuple(join(found.path, "") for found in pending) if inputs is not None else join(directory, "")
     layout, paths = Layout(), set()
     while pending:
         path, entry = pending.pop()
@@ -73,10 +79,14 @@ def _copy(checkout: Checkout, directory: str, inputs: tuple[str, ...] | None) ->
             children = checkout.tree.children(path)
             checkout.count(len(children), path)
             pending += (Found(join(path, name), child) for name, child in children.items())
-        elif entry.kind == "link":
-            with suppress(ManifestError):  # One that leaves the repository is left out.
+        elif entry.kind in ("link", "submodule"):
+            try:
                 checkout.find(path)
-        elif entry.kind != "submodule":
+            except ManifestError:
+                # Leaving out what the command was pointed at could prune objects. The rest is others'.
+                if path.startswith(named) and not excluded(path.removeprefix(join(directory, ""))):
+                    raise
+        else:
             paths.add(path)
             if entry.kind == "executable":
                 layout.executables.add(path)

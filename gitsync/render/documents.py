@@ -13,7 +13,7 @@ from gitsync.model.redact import LAST_APPLIED, protect_object
 from gitsync.model.yamltext import Document, repeated
 from gitsync.render.checks import identity_problems, value_problems
 from gitsync.render.result import Part
-from gitsync.render.substitute import substitute
+from gitsync.render.substitute import QuotedFields, substitute
 
 _SERVER_METADATA = frozenset(
     {
@@ -69,6 +69,10 @@ def unpack(document: Document) -> Iterator[tuple[Any, Place]]:
     return within(document.value, ())
 
 
+def is_empty_list(document: Document) -> bool:
+    return next(unpack(document), None) is None
+
+
 def _is_list(value: Any) -> bool:
     kind = dig(value, "kind")
     # A custom kind such as AccessList has no items.
@@ -84,7 +88,11 @@ Tracer = Callable[[Manifest], Manifest]
 
 
 def collect(
-    documents: Iterable[Document], file: str, variables: dict[str, str] | None, trace: Tracer | None = None
+    documents: Iterable[Document],
+    file: str,
+    variables: dict[str, str] | None,
+    trace: Tracer | None = None,
+    quoted: QuotedFields | None = None,
 ) -> Part:
     part = Part()
     notices: list[str] = []
@@ -98,6 +106,7 @@ def collect(
             cause, fix = "two objects run into each other", "Put a line of `---` between them."
             problems.append(Problem(cause, fix, str(Origin(file, document.line))))
             continue
+        part.has_empty_list |= is_empty_list(document)
         for value, place in unpack(document):
             origin = Origin(file, place(()) if place.prefix else document.line)
             manifest = Manifest(value if isinstance(value, dict) else {}, origin, line_of=place)
@@ -110,10 +119,10 @@ def collect(
                 elif isinstance(value, dict | list) and not place.prefix:
                     notices.append(f"{manifest.origin}: skipped, as it has neither apiVersion nor kind")
                 else:
-                    problems.append(_not_an_object(value, manifest.origin))
+                    problems.append(_not_an_object(manifest.origin))
                 continue
             if variables is not None:
-                manifest, unset = substitute(manifest, variables, document, place.prefix)
+                manifest, unset = substitute(manifest, variables, document, place.prefix, quoted or {})
                 if unset:
                     problems += unset
                     continue
@@ -134,10 +143,8 @@ def collect(
     return part
 
 
-def _not_an_object(value: Any, origin: Origin) -> Problem:
+def _not_an_object(origin: Origin) -> Problem:
     # Skipping what may be a damaged manifest would prune its objects.
-    if isinstance(value, str) and value.startswith("version https://git-lfs"):
-        return Problem("this is a Git LFS pointer", "Commit the file itself, outside LFS.", str(origin))
     fix = "Start it with `apiVersion: ` and `kind: `, each with a space after the colon, or exclude the file."
     return Problem("this is not a Kubernetes object", fix, str(origin))
 

@@ -4,7 +4,7 @@ import asyncio
 import re
 from dataclasses import replace
 
-from gitsync.model.fields import with_field
+from gitsync.model.fields import get_field, with_field
 from gitsync.model.objects import Json
 from gitsync.render.archive import SCHEMA, reaches_outside, survey, unpack_chart
 from gitsync.render.capabilities import capabilities_for
@@ -12,7 +12,7 @@ from gitsync.render.charts import load_chart
 from gitsync.render.checkout import inside, refusal
 from gitsync.render.download import Pinned, download
 from gitsync.render.job import Job
-from gitsync.render.references import Holder, Reference, References
+from gitsync.render.references import Holder, Reference, References, held_inside
 from gitsync.render.workspace import Layout
 from gitsync.source.listing import join
 
@@ -38,7 +38,8 @@ async def add_helm_charts(job: Job, references: References, bodies: dict[str, Js
         layout.files = {join(folder, path): data for path, data in files.items()} | layout.files
         if cluster := await capabilities_for(job, files, folder):
             known = {"kubeVersion": cluster.version, "apiVersions": sorted(cluster.api_versions)}
-            bodies[holder.file] = with_field(bodies[holder.file], chart.path, known | chart.value)
+            own = get_field(bodies[holder.file], chart.path)
+            bodies[holder.file] = with_field(bodies[holder.file], chart.path, known | own)
     return bool(charts)
 
 
@@ -59,11 +60,12 @@ async def _find(job: Job, holder: Holder, chart: Reference) -> tuple[str, dict[s
     if not name or len(homes) > 1:
         raise refusal(where, "a chart needs one name and one chartHome", "Set `name`.")
     home = join(homes[0].value if homes else "charts", f"{name}-{version}" if repository and version else "")
-    folder = inside(holder.directory, join(home.rstrip("/"), name), where)
-    if found := await asyncio.to_thread(job.checkout.find, folder):
+    path = join(home.rstrip("/"), name)
+    committed, folder = (inside(holder.directory, each, where) for each in (path, held_inside(path)))
+    if found := await asyncio.to_thread(job.checkout.find, committed):
         return folder, await load_chart(job, found.path)
     if not repository:
-        raise refusal(where, f"there is no chart at {folder}", "Commit it, or give `repo` and `version`.")
+        raise refusal(where, f"there is no chart at {committed}", "Commit it, or give `repo` and `version`.")
     archive = await download(job, Pinned(repository, name, version), where)
     files = await asyncio.to_thread(unpack_chart, archive, where)
     job.readable.append(files)

@@ -8,6 +8,7 @@ from typing import TypeVar
 from gitsync.config.app import App
 from gitsync.model.errors import ManifestError, Problem
 from gitsync.render.checkout import Checkout
+from gitsync.render.damage import Damage
 from gitsync.render.result import Capabilities
 
 CapabilitySource = Callable[[], Awaitable[Capabilities]]
@@ -25,6 +26,8 @@ class Job:
     decrypted: set[str] = field(default_factory=set)
     # The files that a program is given, as they were before any decryption.
     readable: list[dict[str, bytes]] = field(default_factory=list)
+    # Files that a program is given and may not use. They are an error once they show in its output.
+    damaged: list[Damage] = field(default_factory=list)
     # Where a chart's dependency lies in the repository, by the chart's folder and what Helm calls it.
     subcharts: dict[tuple[str, str], str] = field(default_factory=dict)
     # A failure may come from a key or the network, not from the files: it is not cached.

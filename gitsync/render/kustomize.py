@@ -12,23 +12,26 @@ from pathlib import Path
 import orjson
 
 from gitsync.model.errors import ManifestError, Problem
-from gitsync.model.fields import FieldPath, Step, get_field, item_steps
+from gitsync.model.fields import FieldPath, Step, get_field, item_steps, with_field
 from gitsync.model.objects import Json, Manifest, Origin, dig
 from gitsync.model.redact import is_secret, protect_in_app, protect_object
 from gitsync.model.yamltext import decode, dump_yaml, load_documents
 from gitsync.render.archive import survey
 from gitsync.render.checkout import refusal
 from gitsync.render.checks import identity_problems
-from gitsync.render.documents import Place, unpack, without_annotation
+from gitsync.render.damage import refuse_damaged
+from gitsync.render.documents import Place, is_empty_list, unpack, without_annotation
 from gitsync.render.helm import ANOTHER_TIME_ZONE, next_second
 from gitsync.render.hiding import conceal_derived, finder, safe_complaint
 from gitsync.render.inflation import add_helm_charts
 from gitsync.render.job import Job, together
 from gitsync.render.output import from_file, mark_unstable, read_output
 from gitsync.render.public import note_inputs
-from gitsync.render.references import References, source_of
+from gitsync.render.quotes import marked_fields, with_marks
+from gitsync.render.references import PARENT, References, source_of
 from gitsync.render.result import Part
 from gitsync.render.sops import decrypt, may_hold_ciphertext, scalars
+from gitsync.render.substitute import QuotedFields
 from gitsync.render.workspace import Layout, network_settings, workspace
 from gitsync.tools.locations import find_program
 
@@ -54,7 +57,7 @@ async def build_kustomization(job: Job, directory: str, nested: bool) -> Part:
     encrypted = [path for path, data in layout.files.items() if may_hold_ciphertext(data)]
     await together(map(open_file, encrypted))
     index = await asyncio.to_thread(_inspect, job, references, layout)
-    bodies = {holder.file: holder.body for holder in references.kustomizations.values()}
+    bodies = {holder.file: holder.edited(holder.body) for holder in references.kustomizations.values()}
     has_charts = await add_helm_charts(job, references, bodies, layout)
     keep_origins = _ORIGINS in [found.value for found in top.each("buildmetadata")]
     # An empty kustomization must stay the error that it is.
@@ -66,7 +69,12 @@ async def build_kustomization(job: Job, directory: str, nested: bool) -> Part:
 
     outputs = await _run(job, top.file, layout, remote=references.remote, has_charts=has_charts)
     tracer = _Tracer(directory, top.file, references, layout.files, index, keep_origins)
-    part, *again = [await asyncio.to_thread(read_output, job, out, "kustomize", tracer) for out in outputs]
+    quoted = await _quoted_fields(job, top.file, references, bodies, layout, has_charts)
+    part, *again = [
+        await asyncio.to_thread(read_output, job, out, "kustomize", tracer, quoted) for out in outputs
+    ]
+    if not part.manifests:
+        part.has_empty_list = await asyncio.to_thread(_has_empty_list, references, layout)
     if again:
         mark_unstable(part, again[0], job.app.name, directory if nested else "")
     if job.decrypted:
@@ -88,8 +96,46 @@ def _gather(job: Job, directory: str) -> tuple[References, Layout]:
         raise ManifestError(references.problems)
     job.checkout.count(len(references.files), directory)
     contents = job.checkout.read([real for real, _ in references.files.values()])
+    refuse_damaged({real: data for (real, _), data in zip(references.files.values(), contents, strict=True)})
     # A linked file is copied, since Kustomize would refuse a link out of the kustomization's folder.
-    return references, Layout(dict(zip(references.files, contents, strict=True)), dict(job.checkout.links))
+    files = dict(zip(references.files, contents, strict=True))
+    files |= {path: text.encode() for path, text in references.plugin_files.items() if text}
+    return references, Layout(files, dict(job.checkout.links))
+
+
+def _has_empty_list(references: References, layout: Layout) -> bool:
+    if any(dig(holder.body, "resources") == [] for holder in references.kustomizations.values()):
+        return True
+    resources = (path for path, (_, role) in references.files.items() if role == "resource")
+    return any(is_empty_list(each) for path in resources for each in load_documents(layout.files[path], path))
+
+
+async def _quoted_fields(
+    job: Job, file: str, references: References, bodies: dict[str, Json], layout: Layout, has_charts: bool
+) -> QuotedFields:
+    if (variables := job.app.substitute) is None:
+        return {}
+
+    def marked_files() -> dict[str, bytes]:
+        manifests = [path for path, (_, role) in references.files.items() if role in ("resource", "patch")]
+        texts = {path: decode(layout.files[path]) for path in (*manifests, *references.plugin_files)}
+        return {
+            path: (new if path in texts else dump_yaml(new)).encode()
+            for path, old in (bodies | texts).items()
+            if (new := with_marks(old, variables)) != old
+        }
+
+    if not (marked := await asyncio.to_thread(marked_files)):
+        return {}
+    layout = replace(layout, files=layout.files | marked)
+    try:
+        outputs = await _run(job, file, layout, remote=references.remote, has_charts=has_charts)
+    except ManifestError:
+        cause = (
+            "a quoted variable cannot be followed through this build, as a patch or replacement matches on it"
+        )
+        raise refusal(file, cause, "Write it without quotes, as ${NAME:text}, in each place.") from None
+    return await asyncio.to_thread(marked_fields, outputs[0])
 
 
 def _inspect(job: Job, references: References, layout: Layout) -> _Index:
@@ -162,7 +208,10 @@ async def _run(job: Job, file: str, layout: Layout, *, remote: bool, has_charts:
                     raise ManifestError(
                         [Problem(text, "Kustomize takes a key only once.") for text in repeats]
                     )
-                raise refusal(file, f"kustomize failed: {await safe_complaint(job, space, done)}", fix)
+                said = await safe_complaint(
+                    job, space, replace(done, stderr=done.stderr.replace(PARENT, ".."))
+                )
+                raise refusal(file, f"kustomize failed: {said}", fix)
             outputs.append(done.stdout)
     return outputs
 
@@ -180,7 +229,10 @@ class _Tracer:
         note = dig(manifest.body, "metadata", "annotations", _ORIGIN)
         if not isinstance(note, str):
             return from_file(manifest, self.top)
-        body = manifest.body if self.keep_origins else without_annotation(manifest.body, _ORIGIN)
+        if self.keep_origins:
+            body = with_field(manifest.body, ("metadata", "annotations", _ORIGIN), note.replace(PARENT, ".."))
+        else:
+            body = without_annotation(manifest.body, _ORIGIN)
         path = source_of(self.directory, note) or self.top
         file = self.references.files[path][0] if path in self.references.files else path
         kind, name = str(body.get("kind")), str(dig(body, "metadata", "name"))

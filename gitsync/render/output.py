@@ -7,23 +7,31 @@ from gitsync.model.fields import differing_paths, format_path
 from gitsync.model.objects import Manifest, ObjectId, Origin
 from gitsync.model.yamltext import load_documents
 from gitsync.render.checks import is_never_applied
+from gitsync.render.damage import copied_damage
 from gitsync.render.documents import Tracer, collect
 from gitsync.render.hook_names import steady_hook_names
 from gitsync.render.job import Job
 from gitsync.render.public import note_generated
 from gitsync.render.result import Part
-from gitsync.render.sops import ciphertext_problems
+from gitsync.render.sops import ciphertext_problems, scalars
+from gitsync.render.substitute import QuotedFields
 
 MAX_FIELDS_NAMED = 5
 
 
-def read_output(job: Job, stdout: bytes, program: str, trace: Tracer) -> Part:
+def read_output(
+    job: Job, stdout: bytes, program: str, trace: Tracer, quoted: QuotedFields | None = None
+) -> Part:
     """Blocks."""
     try:
         documents = load_documents(stdout, f"the output of {program}")
     except ManifestError as error:
-        return Part(problems=tuple(error.problems))
-    part = collect(documents, program, job.app.substitute, trace)
+        copied = copied_damage(job.damaged, [stdout.decode(errors="replace")])
+        return Part(problems=tuple(copied or error.problems))
+    texts = (value for each in documents for _, value in scalars(each.value) if isinstance(value, str))
+    if job.damaged and (copied := copied_damage(job.damaged, texts)):
+        return Part(problems=tuple(copied))
+    part = collect(documents, program, job.app.substitute, trace, quoted)
     part.problems += tuple(ciphertext_problems(part.manifests, stdout))
     note_generated(job, part.manifests)
     return part

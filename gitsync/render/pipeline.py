@@ -23,6 +23,7 @@ from gitsync.render.result import Capabilities, Inputs, Part, Render
 from gitsync.source.listing import join
 
 MAX_NOTICES = 50
+MAX_NAMES = 10
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Pipeline:
         parts = await self._gather()
         problems = self._problems + [problem for part in parts for problem in part.problems]
         await self._note(parts, complete=not problems and not job.app.patches)
+        has_empty_list = any(part.has_empty_list for part in parts)
         if job.app.patches:
             if problems:
                 raise _failure(problems)
@@ -66,6 +68,7 @@ class Pipeline:
         if len(notices) > MAX_NOTICES:
             notices[MAX_NOTICES:] = [f"... and {len(notices) - MAX_NOTICES} more notices"]
         tests = tuple(test for part in parts for test in part.tests)
+        instead = None if manifests or has_empty_list else await asyncio.to_thread(self._describe_path)
         return Render(
             tuple(manifests),
             tuple(map(mask, notices)),
@@ -73,7 +76,19 @@ class Pipeline:
             job.capabilities,
             tests,
             masks_in_force(),
+            instead,
         )
+
+    def _describe_path(self) -> str:
+        app, found = self.job.app, self._locate()
+        if app.helm.chart:
+            return f"the chart {app.helm.chart} gives none with these values"
+        if not found.is_directory:
+            return f"the file {found.path} gives none"
+        children = self.job.checkout.children(found.path)
+        names = [name + "/" * (entry.kind == "directory") for name, entry in children.items()]
+        more = f" and {len(names) - MAX_NAMES} more" if len(names) > MAX_NAMES else ""
+        return f"{found.path or 'the top folder'} holds {', '.join(names[:MAX_NAMES]) or 'nothing'}{more}"
 
     async def _note(self, parts: list[Part], complete: bool) -> None:
         manifests = [manifest for part in parts for manifest in part.manifests]

@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from gitsync.model.errors import ManifestError, Problem
 from gitsync.render.checkout import Found, broken_link, circular_link, refusal, unfetched_submodule
+from gitsync.render.damage import refuse_damaged
 from gitsync.render.documents import collect
 from gitsync.render.hiding import conceal_derived
 from gitsync.render.job import Job
@@ -39,8 +40,8 @@ class Listing:
     seen: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        self._included = _matcher(self.job.app.include)
-        self._excluded = _matcher(self.job.app.exclude)
+        self._included = matcher(self.job.app.include)
+        self._excluded = matcher(self.job.app.exclude)
 
     def walk(self, directory: str, shown: str = "") -> None:
         if shown.count("/") > MAX_DEPTH:
@@ -96,7 +97,7 @@ class Listing:
 
 
 @lru_cache(maxsize=256)
-def _matcher(patterns: tuple[str, ...]) -> Callable[[str], bool] | None:
+def matcher(patterns: tuple[str, ...]) -> Callable[[str], bool] | None:
     if not patterns:
         return None
     from pathspec import GitIgnoreSpec
@@ -141,6 +142,7 @@ class Parser:
 
     def _parse(self, file: Found, data: bytes, encrypted: bytes = b"") -> None:
         try:
+            refuse_damaged({file.path: data})
             part = collect(self._job.checkout.parse(data, file.path), file.path, self._job.app.substitute)
             part.problems += tuple(ciphertext_problems(part.manifests, data))
         except ManifestError as error:

@@ -1,7 +1,8 @@
 """Walks everything that a kustomization names, before Kustomize runs.
 
 Kustomize has no switch against downloads or against a base outside the repository. So it is given only
-the files found here, and each kustomization as it was read here.
+the files found here, and each kustomization as it was read here. Its load restriction stays on, against
+any path that this walk does not see: a file from outside a kustomization's folder is copied into it.
 """
 
 import posixpath
@@ -12,10 +13,10 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from gitsync.model.errors import ManifestError, Problem
-from gitsync.model.fields import FieldPath, format_path
+from gitsync.model.fields import FieldPath, format_path, get_field, with_field
 from gitsync.model.objects import Json, dig
 from gitsync.model.redact import protect_in_app
-from gitsync.model.yamltext import MAX_DEPTH, Document, decode, load_documents
+from gitsync.model.yamltext import MAX_DEPTH, Document, decode, dump_yaml, load_documents
 from gitsync.render.checkout import Found, inside, refusal
 from gitsync.render.documents import unpack
 from gitsync.render.job import Job
@@ -41,6 +42,14 @@ _FILE_FIELDS: dict[tuple[str, ...], Role] = {
 _PLUGIN_FILE_FIELDS = (("path",), ("targetfilepath",), ("replacements", "path"))
 # A kustomization that gives plugins their settings must not be able to write a path into them.
 _PLUGIN_FOLDER_FIELDS = {"apiversion", "kind", "metadata", "resources", "bases", "nameprefix", "namesuffix"}
+# Stands for `..` in the path of such a copy.
+PARENT = "gitsync-parent-folder"
+
+
+def held_inside(name: str) -> str:
+    """The path by which Kustomize is given what a kustomization calls `name`."""
+    parts = posixpath.normpath(name).split("/")
+    return "/".join(PARENT if part == ".." else part for part in parts) if ".." in parts else name
 
 
 class Reference(NamedTuple):
@@ -57,6 +66,20 @@ class Holder:
     document: Document
     body: Json
     prefix: FieldPath = ()
+    edits: dict[FieldPath, str] = field(default_factory=dict)  # what Kustomize is to read instead
+
+    def place(self, reference: Reference) -> str:
+        """Where the file or folder must lie for Kustomize. Points the reference there."""
+        name = held_inside(reference.value)
+        if name != reference.value:
+            key = get_field(self.body, reference.path).removesuffix(reference.value)  # a generator's `key=`
+            self.edits[reference.path] = key + name
+        return inside(self.directory, name, "")
+
+    def edited(self, document: Any) -> Any:
+        for path, text in self.edits.items():
+            document = with_field(document, (*self.prefix, *path), text)
+        return document
 
     def each(self, *keys: str) -> list[Reference]:
         """The values under nested keys, through lists. Like Kustomize, it ignores the case of keys."""
@@ -88,6 +111,8 @@ class References:
     # The path that Kustomize will open, with the real path of the file and what it is used for.
     files: dict[str, tuple[str, Role]] = field(default_factory=dict)
     env_files: set[str] = field(default_factory=set)
+    # The files of plugins' settings, with their new text where a path in them has changed.
+    plugin_files: dict[str, str | None] = field(default_factory=dict)
     remote: bool = False
     problems: list[Problem] = field(default_factory=list)
     _open: list[str] = field(default_factory=list)
@@ -100,7 +125,7 @@ class References:
         if (directory, plugins_of) in self._walked:
             return
         self._walked.add((directory, plugins_of))
-        holder = self.kustomizations[directory] = self._read(directory)
+        holder = self.kustomizations[directory] = self.kustomizations.get(directory) or self._read(directory)
         if plugins_of is not None and {key.casefold() for key in holder.body} - _PLUGIN_FOLDER_FIELDS:
             cause = "a folder of generators or transformers may only list them"
             raise refusal(holder.file, cause, "Keep `resources` here, and put the rest in their own files.")
@@ -108,14 +133,16 @@ class References:
         for key in ("resources", "bases", "components"):
             for reference in holder.texts(key):
                 with self._at(holder, reference):
-                    self._resource(holder.directory, reference.value, plugins_of)
+                    self._resource(holder, reference, plugins_of)
         for key in ("generators", "transformers", "validators"):
             for reference in holder.texts(key):
                 with self._at(holder, reference):
                     if _is_inline(reference.value):
-                        self._plugins(f"{holder.file} ({key})", reference.value.encode(), directory)
+                        where = f"{holder.file} ({key})"
+                        if text := self._plugins(where, reference.value.encode(), directory):
+                            holder.edits[reference.path] = text
                     else:
-                        self._resource(directory, reference.value, directory)
+                        self._resource(holder, reference, directory)
         self._open.pop()
         for keys, role in _FILE_FIELDS.items():
             self._add_all(holder, holder.texts(*keys), role)
@@ -151,8 +178,8 @@ class References:
         self.job.notices += documents[0].warnings
         return Holder(file, directory, documents[0], body)
 
-    def _resource(self, directory: str, name: str, plugins_of: str | None) -> None:
-        checkout = self.job.checkout
+    def _resource(self, holder: Holder, reference: Reference, plugins_of: str | None) -> None:
+        checkout, directory, name = self.job.checkout, holder.directory, reference.value
         # Kustomize takes github.com/a/b for a repository even where a folder has that name.
         if _URL.match(name) or (_GIT_ADDRESS.match(name) and not self._is_file(directory, name)):
             self._allow_remote(name)
@@ -161,10 +188,10 @@ class References:
         if found.is_directory:
             self.walk(found.path, plugins_of)
         elif plugins_of is None:
-            self._keep(directory, name, found, "resource")
+            self._keep(holder.place(reference), found, "resource")
         else:
-            self._keep(directory, name, found, "data")
-            self._plugins(found.path, checkout.read([found.path])[0], plugins_of)
+            self._keep(path := holder.place(reference), found, "data")
+            self.plugin_files[path] = self._plugins(*checkout.read_named(directory, name, ""), plugins_of)
 
     def _is_file(self, directory: str, name: str) -> bool:
         found = self.job.checkout.find(inside(directory, name, ""))
@@ -191,15 +218,9 @@ class References:
                 if found.is_directory:
                     self.job.checkout.children(found.path)
                     raise refusal("", f"{reference.value} is a folder", "Name a file.")
-                self._keep(holder.directory, reference.value, found, role)
+                self._keep(holder.place(reference), found, role)
 
-    def _keep(self, directory: str, name: str, found: Found, role: Role) -> None:
-        path = inside(directory, name, "")
-        if not path.startswith(join(directory, "")):
-            fix = "Move it in, link to it, or make its folder a base with a kustomization of its own."
-            raise refusal(
-                "", f"Kustomize reads no file outside the kustomization's folder, such as {name}", fix
-            )
+    def _keep(self, path: str, found: Found, role: Role) -> None:
         if self.files.get(path, ("", "data"))[1] == "data":
             self.files[path] = found.path, role
 
@@ -209,7 +230,7 @@ class References:
             for entry in holder.each(key):
                 text, target = dig(entry.value, "patch") or entry.value, dig(entry.value, "target")
                 where = f"{holder.file}: {format_path(entry.path)}"
-                file = posixpath.normpath(join(holder.directory, str(dig(entry.value, "path"))))
+                file = posixpath.normpath(join(holder.directory, held_inside(str(dig(entry.value, "path")))))
                 with self._at(holder, entry):
                     if dig(target, "kind") == "Secret" and file in self.files:
                         where = self.files[file][0]
@@ -221,12 +242,17 @@ class References:
         files = [Reference(value.split("=", 1)[-1], path) for value, path in holder.texts(*keys, "files")]
         envs = holder.texts(*keys, "envs") + holder.texts(*keys, "env")
         self._add_all(holder, files + envs, role)
-        self.env_files.update(posixpath.normpath(join(holder.directory, env.value)) for env in envs)
+        self.env_files.update(
+            posixpath.normpath(join(holder.directory, held_inside(env.value))) for env in envs
+        )
         for literal in holder.texts(*keys, "literals") if role == "secret" else ():
             protect_in_app(literal.value.split("=", 1)[-1].strip("\"'"))
 
-    def _plugins(self, file: str, data: bytes, directory: str) -> None:
-        for document in load_documents(data, file):
+    def _plugins(self, file: str, data: bytes, directory: str) -> str | None:
+        """Gives the settings anew if a path in them has changed."""
+        documents = load_documents(data, file)
+        values = [document.value for document in documents]
+        for number, document in enumerate(documents):
             for body, place in unpack(document):
                 holder = Holder(file, directory, document, body, place.prefix)
                 kinds = [kind.value for kind in holder.texts("kind")]
@@ -238,6 +264,9 @@ class References:
                     self._add_all(holder, holder.texts(*keys), "patch")
                 self._add_all(holder, _not_inline(holder.texts("paths")), "patch")
                 self._generator_inputs(holder, (), "secret" if "SecretGenerator" in kinds else "data")
+                values[number] = holder.edited(values[number])
+        changed = values != [document.value for document in documents]
+        return "---\n".join(map(dump_yaml, values)) if changed else None
 
     def _helm_inputs(self, holder: Holder) -> None:
         for keys in (("helmchartinflationgenerator",), ("helmglobals", "confighome")):
@@ -252,6 +281,9 @@ class References:
             fix = "Set `kustomize: {helmCharts: true}` on the app."
             self.problems.append(Problem("helmCharts is not allowed", fix, holder.where(charts[0].path[:1])))
         elif charts:
+            for home in holder.texts("helmglobals", "charthome"):
+                with self._at(holder, home):
+                    holder.place(home)
             for key in ("valuesfile", "additionalvaluesfiles"):
                 self._add_all(holder, holder.texts("helmcharts", key), "data")
 

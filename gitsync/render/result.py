@@ -27,6 +27,8 @@ class Render:
     capabilities: Capabilities | None
     tests: tuple[ObjectId, ...] = ()  # Helm's test hooks, which are left out
     masks: Masks = field(default_factory=Masks, compare=False)  # the app's, the same for all its renders
+    # With no manifests, what the path held. None if there are some, or an empty list says none are meant.
+    found_instead: str | None = None
 
 
 @dataclass(slots=True, weakref_slot=True)
@@ -39,3 +41,4 @@ class Part:
     problems: tuple[Problem, ...] = ()  # what gave no object at all
     faults: tuple[Problem, ...] = ()  # what is wrong with the objects; a patch may cure it
     tests: tuple[ObjectId, ...] = ()
+    has_empty_list: bool = False

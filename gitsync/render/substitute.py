@@ -1,6 +1,7 @@
 """Replaces ${NAME} in parsed objects, so that no value can change their structure."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -26,15 +27,31 @@ _VARIABLE = re.compile(
 _DEFAULT = re.compile(r":?[-=](.*)", re.DOTALL)
 _AS_TEXT = ":text"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{,17}")
-# Kustomize drops the quotes around "${PORT}", so places that take only text are known by name.
+_TYPED_DEFAULT = re.compile(r"[-=](?:true|false|-?[0-9]+)\}")
+# Places that take only text need no quotes.
 _TEXT_HOLDERS = frozenset(
     {"metadata", "labels", "annotations", "matchLabels", "selector", "nodeSelector", "data", "stringData"}
     | {"args", "command"}
 )
 
+# For each object, by its `written_identity`, the fields whose quotes a program has dropped.
+QuotedFields = Mapping[tuple[str, ...], set[FieldPath]]
+
+
+def written_identity(body: Any) -> tuple[str, ...]:
+    """Tells objects apart while their names may still hold variables."""
+    keys = (("apiVersion",), ("kind",), ("metadata", "namespace"), ("metadata", "name"))
+    return tuple(str(dig(body, *each)) for each in keys)
+
+
+def may_get_a_type(text: str, variables: Mapping[str, str]) -> bool:
+    values = (variables.get(name, "") for name in re.findall(r"\$\{(\w+)", text))
+    typed = any(value in ("true", "false") or value.removeprefix("-").isdigit() for value in values)
+    return typed or bool(_TYPED_DEFAULT.search(text))
+
 
 def substitute(
-    manifest: Manifest, variables: dict[str, str], document: Document, prefix: FieldPath
+    manifest: Manifest, variables: dict[str, str], document: Document, prefix: FieldPath, quoted: QuotedFields
 ) -> tuple[Manifest, list[Problem]]:
     problems: list[Problem] = []
 
@@ -80,7 +97,7 @@ def substitute(
     def stays_text(value: str, path: FieldPath) -> bool:
         if f"{_AS_TEXT}}}" in value or path[-1] == "name" or (len(path) > 1 and path[-2] in _TEXT_HOLDERS):
             return True
-        if len(path) > 2 and path[-3] == "env":
+        if (len(path) > 2 and path[-3] == "env") or path in quoted.get(written_identity(manifest.body), ()):
             return True
         number = document.line_of((*prefix, *path))
         line = _lines(document.data)[number - 1 : number]

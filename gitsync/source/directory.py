@@ -2,8 +2,10 @@
 
 import hashlib
 import os
+import re
 import stat
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from gitsync.model.commit import Commit
@@ -18,6 +20,7 @@ _SKIPPED = frozenset({".git", ".venv", "node_modules", "__pycache__"})
 _MAX_HASHED_BYTES = 256 * 2**10
 _MAX_HASHED_YAML_BYTES = 32 * 2**20
 _STAMP = "stat:"
+_SUBMODULE_PATH = re.compile(r'^[ \t]*path[ \t]*=[ \t]*"?([^"\n]*[^"\s/])', re.MULTILINE)
 
 
 def read_directory(path: Path) -> Snapshot:
@@ -98,10 +101,28 @@ class _DirectoryTree(ListedTree):
             if item.name in _SKIPPED:
                 continue
             if item.is_dir(follow_symlinks=False):
-                entries[item.name] = Entry("directory", self._scan(join(directory, item.name), directories))
+                path = join(directory, item.name)
+                entries[item.name] = Entry("directory", self._scan(path, directories))
+                if directories.get(path) == {} and _is_unfetched_submodule(self._base / path):
+                    entries[item.name] = Entry("submodule", "unfetched")
+                    del directories[path]
             elif entry := _file_entry(item):
                 entries[item.name] = entry
         return _directory_id(entries)
+
+
+def _is_unfetched_submodule(empty: Path) -> bool:
+    """A clone leaves an empty folder in its place, which would pass for one whose objects were deleted."""
+    folder = empty.resolve()
+    for parent in folder.parents:
+        with suppress(OSError):
+            if (parent / ".gitmodules").is_file():
+                text = (parent / ".gitmodules").read_text(errors="replace")
+                if folder.relative_to(parent).as_posix() in _SUBMODULE_PATH.findall(text):
+                    return not any(folder.iterdir())
+            if (parent / ".git").exists():
+                break
+    return False
 
 
 def _file_entry(item: os.DirEntry[str]) -> Entry | None:

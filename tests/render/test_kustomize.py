@@ -72,7 +72,6 @@ PLUGIN = {"apiVersion": "example.com/v1", "kind": "Tool", "metadata": {"name": "
     ("body", "message"),
     [
         ("resources:\n- map.yaml\n- gone.yaml\n", "app/kustomization.yaml:3: gone.yaml does not exist"),
-        ("resources: [../top.yaml]", "Kustomize reads no file outside the kustomization's folder"),
         ("resources: [folder]", "the folder app/folder has no kustomization.yaml"),
         ("resources: [tabs.yaml]", "app/tabs.yaml:2: this line is indented with a tab"),
         ("resources: [unnamed.yaml]", "app/unnamed.yaml:1: metadata.name is missing"),

@@ -63,3 +63,40 @@ async def test_it_follows_kustomize_and_helm(project):
 )
 async def test_nesting_that_gives_no_value_is_an_error(project, written, said):
     assert said in await project.error({"a.yaml": f"{HEAD}  a: {written}\n"}, substitute=VARIABLES)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        '  id: "${COUNT}"\n  size: ${COUNT}\n',
+        "  on-call: '${ON}'\n  ids:\n  - \"${COUNT}\"\n  - ${COUNT}\n",
+        '  id: "0${COUNT}"\n  long: "${COUNT}${COUNT}"\n  other: "${UNSET:-7}"\n',
+        '  script: |\n    echo "${COUNT}"\n  kept: "$${COUNT}"\n',
+    ],
+)
+async def test_quotes_mean_the_same_under_kustomize(project, spec):
+    plain = await project.bodies({"a.yaml": HEAD + spec}, substitute=VARIABLES)
+    built = await project.bodies({"kustomization.yaml": {"resources": ["a.yaml"]}}, substitute=VARIABLES)
+    assert built == plain
+
+
+@pytest.mark.parametrize(
+    "patch",
+    [
+        {"path": "patch.yaml"},
+        {"patch": HEAD + '  id: "${COUNT}"\n  size: ${COUNT}\n'},
+        {
+            "target": {"kind": "Sample"},
+            "patch": '- {op: add, path: /spec/id, value: "${COUNT}"}\n'
+            "- op: add\n  path: /spec/size\n  value: ${COUNT}\n",
+        },
+    ],
+)
+async def test_the_quotes_of_a_patch_count_and_not_those_that_it_replaces(project, patch):
+    files = {
+        "kustomization.yaml": {"resources": ["a.yaml"], "patches": [patch], "namePrefix": "prod-"},
+        "a.yaml": HEAD + '  id: ${COUNT}\n  size: "${COUNT}"\n',
+        "patch.yaml": HEAD + '  id: "${COUNT}"\n  size: ${COUNT}\n',
+    }
+    [body] = await project.bodies(files, substitute=VARIABLES)
+    assert body["spec"] == {"id": "3", "size": 3}
