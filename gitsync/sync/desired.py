@@ -62,6 +62,8 @@ class DesiredApp:
     skipped: frozenset[ObjectId] = frozenset()
     # The APIs that did not answer when a chart asked for the cluster's capabilities.
     unanswered: frozenset[str] = frozenset()
+    # Why there is nothing to sync. None if there is something, or Git says that nothing is meant.
+    emptiness: Problem | None = None
 
     def skips(self, key: ObjectId) -> bool:
         return key in self.skipped if key.namespace else _in_any_namespace(key, self.skipped)

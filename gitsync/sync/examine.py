@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from gitsync.model.changes import Action, Change
+from gitsync.model.errors import ManifestError
 from gitsync.model.objects import ObjectId
 from gitsync.sync import kinds
 from gitsync.sync.annotations import has_argo_option
@@ -47,6 +48,10 @@ async def examine(round: Round, revision: Revision, approved_hold: str = "") -> 
     with round.step("plan"):
         await round.open_live(desired.objects.values())
         await complete_inventory(round, desired)
+        if desired.emptiness and not round.ledger.inventory:  # With one, this is a prune like any other.
+            if not round.ledger.status.applied_revision:
+                raise ManifestError([desired.emptiness])
+            round.notice(desired.emptiness.cause)
         await departures.judge(desired, approved_hold)
         desired = replace(desired, objects=await with_live_draws(round, desired.objects))
         found = await plan(round, desired.objects)

@@ -21,10 +21,6 @@ async def roll_out(round: Round, revision: Revision, drifts: Drifts, approved_ho
     conclusion.note_start(round)
     for notice in desired.notices:
         round.notice(notice)
-    if not (desired.objects or desired.unavailable or ledger.status.applied_revision):
-        if round.app.repo == "-":  # The program before us in the pipe has probably failed.
-            raise GitsyncError("standard input holds no Kubernetes object. Check what is piped in")
-        round.notice("there is no Kubernetes object to sync. Check the path")
     status = ledger.status
     try:
         findings = await examine(round, revision, approved_hold)

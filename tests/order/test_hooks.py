@@ -89,7 +89,7 @@ def test_an_object_that_becomes_a_skipped_hook_is_let_go_and_not_pruned(project,
 
 
 def test_neither_an_empty_sync_nor_the_default_account_makes_an_install_an_upgrade(project):
-    project.synced()
+    project.synced({"apiVersion": "v1", "kind": "List", "items": []})
     eventually(lambda: project.get("ServiceAccount", "default"))
     mark = project.cluster.mark()
     hooks = (config_map(name, annotations=helm_hook(name)) for name in ("pre-install", "pre-upgrade"))

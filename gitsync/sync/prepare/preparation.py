@@ -17,6 +17,7 @@ from gitsync.sync.desired import Desired, DesiredApp
 from gitsync.sync.digests import digest, storable
 from gitsync.sync.plan import order
 from gitsync.sync.prepare import health_checks, trust
+from gitsync.sync.prepare.emptiness import why_empty
 from gitsync.sync.prepare.normalise import normalise
 from gitsync.sync.prepare.unknown_kinds import explain_unknown_kind
 
@@ -80,7 +81,8 @@ class Preparation:
             for key in (*self._skipped, *render.tests)
         )
         unanswered = render.capabilities.unavailable if render.capabilities else frozenset()
-        return DesiredApp(self._objects, whole, notices, self._unavailable, skipped, unanswered)
+        emptiness = why_empty(render, self._app.repo)
+        return DesiredApp(self._objects, whole, notices, self._unavailable, skipped, unanswered, emptiness)
 
     def _learn_kinds(self, body: Json) -> None:
         if body["kind"] != kinds.CRD[1] or not isinstance(versions := dig(body, "spec", "versions"), list):
