@@ -83,7 +83,7 @@ class World:
         files = {}
         for app in APPS:
             own = [manifest(key, version) for key, (owner, version) in self.wanted.items() if owner == app]
-            files[f"{app}/objects.yaml"] = own
+            files[f"{app}/objects.yaml"] = own or "[]"
             files[f"{app}/slip.yaml"] = "kind: [unclosed" if app in self.broken else ""
         self.project.repo.commit(files)
 
