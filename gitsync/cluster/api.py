@@ -142,9 +142,11 @@ class Api:
     async def items(self, path: str, params: Params | None = None) -> list[Json]:
         return [item async for page in self.pages(path, params) for item in page.get("items") or ()]
 
-    async def metadata(self, path: str, params: Params | None = None) -> list[Json]:
+    async def metadata(self, path: str, params: Params | None = None, attempts: int = ATTEMPTS) -> list[Json]:
         """A list whose items have nothing but their metadata."""
-        return (await self.get(path, params, accept=_METADATA_ONLY)).get("items") or []
+        return (
+            await self.send("GET", path, params=params, accept=_METADATA_ONLY, attempts=attempts)
+        ).body.get("items") or []
 
     async def send(
         self,

@@ -10,6 +10,7 @@ from gitsync.sync.plan.candidates import Candidate, Cause, Plan, make_plan
 from gitsync.sync.plan.kept_fields import with_live_values
 from gitsync.sync.plan.reload import Reloads
 from gitsync.sync.plan.takeover import plan_takeover
+from gitsync.sync.policies import Policy, wish_for
 from gitsync.sync.round import Round
 
 
@@ -21,6 +22,8 @@ async def plan(round: Round, objects: Mapping[ObjectId, Desired]) -> Plan:
         if not any(map(round.is_hand, live.managers)):
             return False
         current = live.body()
+        if wish_for(desired.body, current).policy is Policy.MERGE:
+            return False
         body, kept = with_live_values(desired, current)
         return bool(plan_takeover(body, current, round.is_hand, kept).removed)
 

@@ -11,7 +11,7 @@ from gitsync.cluster.schemas import Schemas
 from gitsync.cluster.shared_mirrors import SharedMirrors
 from gitsync.health.blame import trouble_of
 from gitsync.model import marks
-from gitsync.model.objects import Json, ObjectId, dig
+from gitsync.model.objects import Json, ObjectId, dig, labels
 from gitsync.sync import kinds
 from gitsync.sync.concurrently import for_each
 from gitsync.sync.view.bells import Bells
@@ -64,7 +64,7 @@ class ClusterView:
 
         async def search(resource: Resource) -> None:
             try:
-                items = await self.api.metadata(resource.path(namespace), self._selector)
+                items = await self.api.metadata(resource.path(namespace), self._selector, attempts=3)
                 apps.update(labels(each).get(marks.APP, "") for each in items)
             except ApiError as error:
                 if error.code == 403:
