@@ -80,7 +80,7 @@ def _programs(app: App) -> list[str]:
         "ssh": remote and ("://" not in app.repo or app.repo.startswith("ssh://")),
         "ssh-keygen": app.signed_by and app.signed_by.ssh_keys,
         "gpg": app.signed_by and app.signed_by.gpg_key_files,
-        "kustomize": app.patches or app.kustomize != Kustomize(),
+        "kustomize": app.patches or app.kustomize != Kustomize() or (app.flux and not app.helm.release_name),
         "helm": app.helm != Helm() or app.kustomize.helm_charts,
         "sops": app.decryption,
     }

@@ -1,10 +1,12 @@
 """One app: a path in a repository, and how it reaches a cluster."""
 
-from typing import Literal
+from typing import Literal, Self
+
+from pydantic import model_validator
 
 from gitsync.config.applying import ClusterRef, HealthCheck, IgnoreRule, Window
 from gitsync.config.base import Duration, Section
-from gitsync.config.rendering import Command, Decryption, Helm, Kustomize, Patch
+from gitsync.config.rendering import ArgoCd, Command, Decryption, Flux, Helm, Kustomize, Patch
 from gitsync.config.source import Auth, SignedBy
 
 
@@ -38,6 +40,10 @@ class App(Section):
     substitute: dict[str, str] | None = None
     """Values for ${NAME} in manifests. Without this key nothing is substituted."""
     decryption: Decryption | None = None
+    flux: Flux | None = None
+    """Read the repository as Flux does."""
+    argocd: ArgoCd | None = None
+    """Read the repository as Argo CD does."""
 
     ignore: tuple[IgnoreRule, ...] = ()
     health_checks: tuple[HealthCheck, ...] = ()
@@ -56,6 +62,12 @@ class App(Section):
     """Patterns of further namespaces that the app may write to. Setting it confines the app."""
     allow_cluster_scoped: bool | None = None
     """By default true, but false for a confined app."""
+
+    @model_validator(mode="after")
+    def _one_way_to_read(self) -> Self:
+        if self.flux and self.argocd:
+            raise ValueError("give flux or argocd, not both")
+        return self
 
     @property
     def is_pattern(self) -> bool:

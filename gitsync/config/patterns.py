@@ -16,6 +16,7 @@ _EXPANDED = {
     "substitute": True,
     "allowed_namespaces": True,
     "helm": {"release_name"},
+    "argocd": True,
 }
 
 
@@ -30,6 +31,8 @@ def expand_pattern(app: App, directory: str) -> App:
     fields = _filled(app.model_dump(include=_EXPANDED), matched)  # type: ignore[arg-type]
     if app.decryption:
         fields["decryption"] = app.decryption.model_validate(fields["decryption"])
+    if app.argocd:
+        fields["argocd"] = app.argocd.model_validate(fields["argocd"])
     fields |= {
         "path": directory,
         "helm": app.helm.model_copy(update=fields["helm"]),

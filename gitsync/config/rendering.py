@@ -1,6 +1,6 @@
 """How an app's files become objects."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -19,6 +19,8 @@ class Helm(Section):
     """An http(s):// or oci:// chart repository: where `chart` is, or a dependency that needs credentials."""
     version: str | None = None
     """The exact version of `chart`."""
+    crds: Literal["update", "create", "skip"] = "update"
+    """For a chart's crds/ folder: apply it, create only what is missing, or leave it out."""
     username: str | None = None
     password: SecretRef | None = None
     ca_file: str | None = None
@@ -46,6 +48,20 @@ class Kustomize(Section):
     """Let kustomizations name other Git repositories and URLs."""
     helm_charts: bool = False
     """Let kustomizations use `helmCharts`."""
+
+
+class Flux(Section):
+    target_namespace: str | None = None
+    """Replaces the namespace of every object."""
+    ignore: str = ""
+    """Lines as in a .sourceignore at the repository's root; they win over those files."""
+
+
+class ArgoCd(Section):
+    application: str
+    """The Application's name, as in .argocd-source-NAME.yaml."""
+    parameters: tuple[str, ...] = ()
+    """The `helm.values` that were its Helm parameters, which those of such a file replace."""
 
 
 class Patch(Section):

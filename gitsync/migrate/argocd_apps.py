@@ -1,17 +1,32 @@
 """Argo CD's Application, with the limits that its AppProject sets."""
 
 import re
+from collections.abc import Callable
 from fnmatch import fnmatchcase
 
 from gitsync.config.names import DIR
 from gitsync.migrate.argocd_sources import take_source
 from gitsync.migrate.outcome import Draft, Outcome
-from gitsync.migrate.resource import Part, Resource
+from gitsync.migrate.resource import Part, Resource, below
 from gitsync.model.objects import Json, dig
-from gitsync.source.urls import display
+from gitsync.source.urls import canonical, display
 
 _LOCAL = ("", "https://kubernetes.default.svc", "in-cluster")
-_HARMLESS = ("info", "revisionHistoryLimit", "syncPolicy.retry", "syncPolicy.automated.allowEmpty")
+_HARMLESS = (
+    *("revisionHistoryLimit", "syncPolicy.automated.allowEmpty", *below("info[*]", "name value")),
+    *below("syncPolicy.retry", "limit refresh backoff.duration backoff.factor backoff.maxDuration"),
+)
+_HARMLESS_IN_PROJECT = (
+    # Who may use Argo CD, and what it shows them.
+    *("sourceNamespaces[*]", "syncWindows[*].manualSync"),
+    *below("roles[*]", "name description policies[*] groups[*]"),
+    *below("roles[*].jwtTokens[*]", "iat exp id"),
+    *below("orphanedResources", "warn ignore[*].group ignore[*].kind ignore[*].name"),
+    # The app is checked against the first, and the others keep allowClusterScoped off.
+    "sourceRepos[*]",
+    *below("clusterResourceWhitelist[*]", "group kind name"),
+    *below("clusterResourceBlacklist[*]", "group kind name"),
+)
 _SYNC_OPTIONS: dict[str, Json] = {
     "CreateNamespace=true": {"createNamespace": True},
     "PruneLast=true": {"pruneAfterReady": True},
@@ -22,6 +37,18 @@ _SYNC_OPTIONS: dict[str, Json] = {
 _USUAL_OPTIONS = (
     *("ServerSideApply=true", "ApplyOutOfSyncOnly=true", "RespectIgnoreDifferences=true", "Validate=true"),
     *("SkipDryRunOnMissingResource=true", "FailOnSharedResource=true", "CreateNamespace=false"),
+    *("Replace=false", "Force=false", "Prune=true", "PrunePropagationPolicy=background"),
+)
+# These change how objects are sent, checked or waited for, but not what they become.
+_HARMLESS_OPTIONS = (
+    *(
+        "ServerSideApply=false",
+        "ApplyOutOfSyncOnly=false",
+        "RespectIgnoreDifferences=false",
+        "Validate=false",
+    ),
+    *("SkipDryRunOnMissingResource=false", "FailOnSharedResource=false", "PruneLast=false"),
+    *("PrunePropagationPolicy=foreground", "ClientSideApplyMigration=true", "ClientSideApplyMigration=false"),
 )
 
 
@@ -38,7 +65,7 @@ def import_application(outcome: Outcome, resource: Resource) -> None:
         _take_destination(draft, spec.at("destination"))
         _take_policy(draft, spec.at("syncPolicy"))
         _take_ignored(draft, spec)
-        _take_project(outcome, draft, spec.take("project", "default"))
+        _take_project(outcome, draft, spec.take("project", "default"), str(source.peek("repoURL")))
     if len(drafts) > 1:
         resource.notes.append("each of its sources is an app; two of them may not hold the same object")
     if any("resources-finalizer" in str(each) for each in dig(resource.body, "metadata", "finalizers") or ()):
@@ -50,8 +77,6 @@ def import_application(outcome: Outcome, resource: Resource) -> None:
     for number, draft in enumerate(drafts, 1):
         draft.doubt_unread(resource, _HARMLESS)
         outcome.add(draft, f"{resource.id.name}-{number}" if number > 1 else "")
-        if draft.name != resource.id.name and "helm" not in draft.fields:
-            resource.notes.append(f"if app {draft.name} is a chart, set helm.releaseName: {resource.id.name}")
 
 
 def _cluster_of(destination: Part) -> str:
@@ -77,8 +102,10 @@ def _take_policy(draft: Draft, policy: Part) -> None:
         option = item.take("", "")
         if option in _SYNC_OPTIONS:
             draft.set(**_SYNC_OPTIONS[option])
-        elif option not in _USUAL_OPTIONS:
+        elif option in _HARMLESS_OPTIONS:
             item.explain("", f"{option} was not carried over")
+        elif option not in _USUAL_OPTIONS:
+            draft.doubt(item, "", f"{option} was not carried over")
 
 
 def _take_ignored(draft: Draft, spec: Part) -> None:
@@ -92,20 +119,27 @@ def _take_ignored(draft: Draft, spec: Part) -> None:
             draft.add("ignore", [rule | kept])
 
 
-def _take_project(outcome: Outcome, draft: Draft, name: str) -> None:
+def _take_project(outcome: Outcome, draft: Draft, name: str, repository: str) -> None:
     project = next((each for each in outcome.of_kind("AppProject") if each.id.name == name), None)
     if not project:
         if name != "default":
-            draft.resource.spec.explain(
-                "project", "it is not in the input, so its limits and windows are lost"
-            )
+            advice = "it is not in the input, so its limits and windows are unknown"
+            draft.doubt(draft.resource.spec, "project", advice)
         return
     spec = project.spec
     spec.take("description", "")
     spec.take_if("sourceRepos", ["*"])
+    spec.take_if("namespaceResourceWhitelist", [{"group": "*", "kind": "*"}])
+    spec.take_if("permitOnlyProjectScopedClusters", False)
+    patterns = [str(each.peek("")) for each in spec.each("sourceRepos")]
+    if not _permits(patterns, repository, canonical):
+        draft.doubt(draft.resource.spec, "project", "its sourceRepos do not permit this repository")
     cluster = _cluster_of(draft.resource.spec.at("destination"))
     destinations = [(_cluster_of(item), item.take("namespace", "")) for item in spec.each("destinations")]
     namespaces = [namespace for pattern, namespace in destinations if _covers(pattern, cluster)]
+    own = draft.fields.get("namespace", "")
+    if own and DIR not in own and not _permits(namespaces, own, str):
+        draft.doubt(draft.resource.spec, "project", "its destinations do not permit this one")
     if any(namespace.startswith("!") for namespace in namespaces):
         spec.explain("destinations", "gitsync has no negated namespaces, so each app keeps to its own")
         namespaces = []
@@ -116,6 +150,17 @@ def _take_project(outcome: Outcome, draft: Draft, name: str) -> None:
     draft.set(allowClusterScoped=(everything and not spec.at("clusterResourceBlacklist")) or None)
     for window in spec.each("syncWindows"):
         _take_window(draft, window, cluster)
+    draft.doubt_unread(project, _HARMLESS_IN_PROJECT)
+
+
+def _permits(patterns: list[str], name: str, normal: Callable[[str], str]) -> bool:
+    """One pattern must allow it, and none that starts with ! may deny it."""
+
+    def matches(pattern: str) -> bool:
+        return fnmatchcase(name, pattern) or fnmatchcase(normal(name), normal(pattern))
+
+    denied = any(matches(pattern[1:]) for pattern in patterns if pattern.startswith("!"))
+    return not denied and any(pattern.startswith("!") or matches(pattern) for pattern in patterns)
 
 
 def _covers(pattern: str, cluster: str) -> bool:

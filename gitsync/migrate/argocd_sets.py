@@ -12,6 +12,10 @@ from gitsync.model.objects import Json, dig
 from gitsync.source.urls import canonical
 
 _PLACEHOLDER = re.compile(r"\{\{-?\s*\.?(.*?)\s*-?\}\}")
+_HARMLESS = (
+    *("syncPolicy.preserveResourcesOnDeletion", "generators[*].git.requeueAfterSeconds"),
+    *("preservedFields.annotations[*]", "preservedFields.labels[*]"),
+)
 
 
 def applications_of(application_set: Resource) -> list[Resource] | None:
@@ -21,14 +25,15 @@ def applications_of(application_set: Resource) -> list[Resource] | None:
     if not all(generator.at("list.elements") or generator.at("git.directories") for generator in generators):
         return None
     spec.take("goTemplate", False)
-    spec.take("goTemplateOptions", [])
+    spec.take_texts("goTemplateOptions")
     template = spec.take_mapping("template")
     doubts: list[str] = []
     bodies = [_filled(template, values) for each in generators for values in _parameters(each, doubts)]
     if not bodies or any(_is_unfinished(body) for body in bodies):
         return None
-    harmless = ("syncPolicy", "ignoreApplicationDifferences", "preservedFields")
-    doubts += map(format_path, application_set.unread(harmless))
+    # Under another policy, or with ignoreApplicationDifferences, Applications may differ from the template.
+    spec.take_if("syncPolicy.applicationsSync", "sync")
+    doubts += map(format_path, application_set.unread(_HARMLESS))
     application_set.notes.append("delete it with --cascade=orphan, or its Applications go with it")
     applications = []
     for body in bodies:

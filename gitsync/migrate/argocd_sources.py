@@ -6,17 +6,22 @@ from typing import Any
 
 from gitsync.migrate.charts import exact_version, without_git
 from gitsync.migrate.outcome import Draft
-from gitsync.migrate.resource import Part
+from gitsync.migrate.resource import Part, Resource
 from gitsync.migrate.withholding import take_patches, take_url, without_secrets
 from gitsync.model.errors import ManifestError
-from gitsync.model.fields import with_field
 from gitsync.model.objects import Json, dig
 from gitsync.model.yamltext import load_documents
+from gitsync.render.argocd_source import is_plain, with_parameter
+
+# gitsync runs no tests, and where the others would matter its render fails.
+_HARMLESS_IN_HELM = ("skipTests", "passCredentials", "ignoreMissingValueFiles", "skipSchemaValidation")
 
 
 def take_source(draft: Draft, source: Part, references: dict[str, Part]) -> None:
     """`references` are the sources from which others take values files, as $name/path."""
     source.take("name", "")
+    for key in _HARMLESS_IN_HELM:
+        source.take(f"helm.{key}", False)
     helm: Json = {}
     if chart := source.take("chart", ""):
         url = take_url(draft, source, "repoURL")
@@ -25,7 +30,7 @@ def take_source(draft: Draft, source: Part, references: dict[str, Part]) -> None
         helm = {"chart": chart, "repo": url if "://" in url else f"oci://{url}", "version": version}
     else:
         _take_git(draft, source)
-        draft.set(path=source.take("path", ""))
+        draft.set(path=source.take("path", ""), argocd={"application": _instance_name(draft.resource)})
         if not any(source.peek(tool) is not None for tool in ("helm", "kustomize", "plugin")):
             _take_directory(draft, source.at("directory"))
     if chart or source.at("helm"):
@@ -65,16 +70,17 @@ def _take_helm(draft: Draft, helm: Part, references: dict[str, Part], remote: bo
         values = values or _values_in(draft, helm, text)
     for parameter in helm.each("parameters"):
         name, value = parameter.take("name", ""), parameter.take("value", "")
-        if re.search(r"[\[\]]", name) or "$" in value or value.startswith("{") or not name:
-            draft.doubt(parameter, "", "lists and variables are not translated; write it under helm.values")
-            continue
-        path = tuple(step.replace("\\.", ".") for step in re.split(r"(?<!\\)\.", name))
-        values = with_field(
-            values, path, value if parameter.take("forceString", False) else _as_helm_sets(value)
-        )
+        if is_plain(name, value):
+            values = with_parameter(values, name, value, parameter.take("forceString", False))
+            if not remote:
+                draft.fields["argocd"].setdefault("parameters", []).append(name)
+        else:
+            advice = "lists, escapes and variables are not translated; write it under helm.values"
+            draft.doubt(parameter, "", advice)
     helm.take_if("version", "v3")
     settings = {
         "releaseName": helm.take("releaseName", "") or draft.resource.id.name,
+        "crds": "skip" if helm.take("skipCrds", False) else None,
         "valuesFiles": _values_files(draft, helm, references, remote),
         "values": without_secrets(draft, helm, "values", values),
     }
@@ -92,10 +98,10 @@ def _values_in(draft: Draft, helm: Part, text: str) -> Json:
     return {}
 
 
-def _as_helm_sets(text: str) -> Any:
-    """`helm --set` knows whole numbers, true, false and null; 1.10 and 007 stay text."""
-    words = {"true": True, "false": False, "null": None}
-    return int(text) if re.fullmatch(r"0|-?[1-9][0-9]{,17}", text) else words.get(text.lower(), text)
+def _instance_name(application: Resource) -> str:
+    home = dig(application.body, "status", "controllerNamespace") or application.id.namespace
+    prefix = "" if home == application.id.namespace else f"{application.id.namespace}_"
+    return prefix + application.id.name
 
 
 def _values_files(draft: Draft, helm: Part, references: dict[str, Part], remote: bool) -> list[str]:

@@ -5,29 +5,38 @@ import posixpath
 import re
 
 from gitsync.migrate.charts import exact_version, without_git
+from gitsync.migrate.flux_parents import doubt_parents
 from gitsync.migrate.flux_sources import referred, take_chart_repository, take_git
 from gitsync.migrate.outcome import Draft, Outcome, secret_file
-from gitsync.migrate.resource import Part, Resource
+from gitsync.migrate.resource import Part, Resource, below
 from gitsync.migrate.withholding import take_patches, without_secrets
 from gitsync.model.fields import get_field
 from gitsync.model.objects import Json, dig
 
-_HARMLESS = ("dependsOn", "retryInterval", "healthChecks", "deletionPolicy", "validation")
+_DEPENDENCIES = below("dependsOn[*]", "name namespace")  # read once every app has its name
+_HARMLESS = (
+    *("retryInterval", "deletionPolicy", "validation", *_DEPENDENCIES),
+    *below("healthChecks[*]", "apiVersion kind name namespace"),
+)
+# How long Helm waits, what it checks, and what it does after a failure or on removal.
+_WAITING = "timeout disableWait disableWaitForJobs"
+_ATTEMPTS = (
+    f"{_WAITING} disableOpenAPIValidation disableSchemaValidation strategy.name strategy.retryInterval "
+    "remediation.retries remediation.ignoreTestFailures remediation.remediateLastFailure"
+)
 _HARMLESS_IN_RELEASE = (
-    *("dependsOn", "maxHistory", "storageNamespace", "test", "rollback", "uninstall", "persistentClient"),
-    *("chart.spec.interval", "chart.spec.reconcileStrategy"),
-    *(
-        f"{action}.{key}"
-        for action in ("install", "upgrade")
-        for key in (
-            "remediation",
-            "strategy",
-            "timeout",
-            "cleanupOnFail",
-            "disableWait",
-            "disableWaitForJobs",
-        )
-    ),
+    *("maxHistory", "storageNamespace", "persistentClient", "waitStrategy.name", *_DEPENDENCIES),
+    *below("chart.spec", "interval reconcileStrategy ignoreMissingValuesFiles"),
+    *below("chart.metadata", "labels.* annotations.*"),
+    *below("install", f"{_ATTEMPTS} replace"),
+    *below("upgrade", f"{_ATTEMPTS} cleanupOnFail remediation.strategy"),
+    *below("rollback", f"{_WAITING} disableHooks recreate force cleanupOnFail"),
+    *below("uninstall", f"{_WAITING} disableHooks keepHistory deletionPropagation"),
+    *below("test", "enable timeout ignoreFailures filters[*].name filters[*].exclude"),
+)
+_HARMLESS_IF_OFF = (
+    *below("install", "disableHooks disableTakeOwnership skipCRDs"),
+    *below("upgrade", "disableHooks disableTakeOwnership force preserveValues"),
 )
 _MAX_RELEASE_NAME = 53
 
@@ -40,22 +49,25 @@ def import_kustomization(outcome: Outcome, resource: Resource) -> None:
         return
     take_git(draft, source, spec.take("path", ""))
     draft.set(namespace=spec.take("targetNamespace", ""))
-    if "namespace" in draft.fields:
-        spec.explain("targetNamespace", "`namespace` is only for objects that name none; Flux overrode all")
+    draft.fields["flux"] |= spec.take_keys("targetNamespace")
     draft.set(
         prune=None if spec.take("prune", False) else "never", recreate=spec.take("force", False) or None
     )
     spec.take("wait", False)  # gitsync always learns the health, and a wait delays no commit.
     _take_shared(draft, spec)
     take_patches(draft, spec)
-    if spec.at("postBuild"):
-        variables = spec.take_mapping("postBuild.substitute")
-        draft.fields["substitute"] = without_secrets(draft, spec, "postBuild.substitute", variables)
+    if variables := spec.take_mapping("postBuild.substitute"):  # With none, Flux substitutes nothing.
+        variables = without_secrets(draft, spec, "postBuild.substitute", variables)
+        draft.fields["substitute"] = {
+            name: value.replace("\n", "") if isinstance(value, str) else value
+            for name, value in variables.items()
+        }
     if spec.at("decryption.secretRef") and spec.take_if("decryption.provider", "sops"):
         draft.set(decryption={"ageKey": {"file": secret_file(spec, "decryption.secretRef", "age.agekey")}})
     if _applies_flux_resources(resource):
         resource.notes.append("it applies Flux's own resources, which would compete with the imported apps")
         draft.doubts.append("what it applies for Flux")
+    doubt_parents(outcome, draft)
     draft.doubt_unread(resource, _HARMLESS)
     outcome.add(draft)
 
@@ -74,15 +86,17 @@ def import_release(outcome: Outcome, resource: Resource) -> None:
     target = spec.take("targetNamespace", "")
     helm["releaseName"] = spec.take("releaseName", "") or _release_name(target, resource.id.name)
     helm["values"] = without_secrets(draft, spec, "values", spec.take_mapping("values"))
+    helm["crds"] = _crds(spec)
     draft.set(namespace=target or resource.id.namespace)
     draft.set(createNamespace=spec.take("install.createNamespace", False) or None)
     draft.set(helm={key: value for key, value in helm.items() if value})
     _take_shared(draft, spec)
     for renderer in spec.each("postRenderers"):
         take_patches(draft, renderer.at("kustomize"))
-    for action in ("install", "upgrade"):
-        spec.take_if(f"{action}.crds", "Create", "CreateReplace")
+    for key in _HARMLESS_IF_OFF:
+        spec.take_if(key, False)
     _take_drift(draft, spec.at("driftDetection"))
+    doubt_parents(outcome, draft)
     draft.doubt_unread(resource, _HARMLESS_IN_RELEASE)
     outcome.add(draft)
 
@@ -97,12 +111,27 @@ def _take_chart(outcome: Outcome, draft: Draft, spec: Part) -> Json | None:
         take_git(draft, source, name)
         # Flux counts these from the repository's root.
         files = [posixpath.relpath(f"/{file}", f"/{name}") for file in chart.take_texts("valuesFiles")]
+        if files and "values.yaml" not in files:
+            advice = "in Flux they replace the chart's values.yaml; here they would be laid over it"
+            draft.doubt(chart, "valuesFiles", advice)
+        if chart.peek("reconcileStrategy") != "Revision":
+            spec.resource.notes.append("gitsync deploys each change to the chart, not only a new version")
         return {"valuesFiles": files}
     without_git(draft)
     helm = {"chart": name, "version": version} | take_chart_repository(draft, source)
     running = get_field(spec.resource.body, ("status", "history", 0, "chartVersion"))
     key = "chart.spec.version" if chart else "chartRef"
     return helm | {"version": exact_version(draft, spec, key, helm["version"], running)}
+
+
+def _crds(spec: Part) -> str:
+    def policy(key: str, default: str) -> str:
+        return str(spec.peek(key)) if spec.take_if(key, "Skip", "Create", "CreateReplace") else default
+
+    install, upgrade = policy("install.crds", "Create"), policy("upgrade.crds", "Skip")
+    if upgrade == "CreateReplace":
+        return "update"
+    return "skip" if install == upgrade == "Skip" else "create"
 
 
 def _release_name(target: str, name: str) -> str:
@@ -140,7 +169,8 @@ def _take_shared(draft: Draft, spec: Part) -> None:
 
 def _take_drift(draft: Draft, detection: Part) -> None:
     # Unless asked to, Flux leaves changes to a release's objects alone.
-    if detection.take("mode", "") != "enabled":
+    detection.take_if("mode", "warn", "disabled")
+    if not detection.take_if("mode", "enabled"):
         draft.set(drift="report")
     for rule in detection.each("ignore"):
         target = {key: rule.take(f"target.{key}", "") for key in ("group", "kind", "namespace", "name")}

@@ -1,11 +1,17 @@
 """Flux's GitRepository, HelmRepository and OCIRepository."""
 
+from pathlib import PurePosixPath
+
 from gitsync.migrate.outcome import Draft, Outcome, secret_file
 from gitsync.migrate.resource import Part, Resource
 from gitsync.migrate.withholding import take_url
 from gitsync.model.objects import Json
 
-_HARMLESS = ("timeout", "interval", "sparseCheckout", "gitImplementation", "accessFrom", "layerSelector")
+_HARMLESS = (
+    *("timeout", "interval", "sparseCheckout[*]", "gitImplementation"),
+    *("accessFrom.namespaceSelectors[*].matchLabels.*", "layerSelector.operation"),
+)
+_CHART_LAYER = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
 
 
 def referred(outcome: Outcome, reference: Part, kind: str = "") -> Resource | None:
@@ -28,7 +34,8 @@ def take_git(draft: Draft, source: Resource, path: str) -> None:
         spec.explain("secretRef", "set auth.username too, if the host checks the user's name")
     if spec.at("verify") and spec.take_if("verify.mode", None, "head", "HEAD"):
         draft.set(signedBy={"gpgKeyFiles": [secret_file(spec, "verify.secretRef", "keys.asc")]})
-    _take_ignore(draft, spec, path)
+    draft.fields["flux"] = spec.take_keys("ignore")
+    _check_sparse_checkout(draft, spec, path)
     _finish(draft, source)
 
 
@@ -42,14 +49,10 @@ def _ref(draft: Draft, ref: Part) -> str:
     return value
 
 
-def _take_ignore(draft: Draft, spec: Part, path: str) -> None:
-    lines = [line for line in map(str.strip, spec.take("ignore", "").splitlines()) if line and line[0] != "#"]
-    if path.strip("./") and any("/" in line.rstrip("/").removeprefix("**/") for line in lines):
-        draft.doubt(
-            spec, "ignore", "its patterns start at the repository's root; rewrite them under `exclude`"
-        )
-    else:
-        draft.add("exclude", lines)
+def _check_sparse_checkout(draft: Draft, spec: Part, path: str) -> None:
+    folders = [PurePosixPath("/", str(each.peek(""))) for each in spec.each("sparseCheckout")]
+    if folders and not any(PurePosixPath("/", path).is_relative_to(folder) for folder in folders):
+        draft.doubt(spec, "sparseCheckout", "it hides a part of the app's path; say so under flux.ignore")
 
 
 def take_chart_repository(draft: Draft, source: Resource) -> Json:
@@ -58,7 +61,10 @@ def take_chart_repository(draft: Draft, source: Resource) -> Json:
     helm: Json = {"repo": take_url(draft, spec, "url")}
     spec.take_if("type", "default", "oci")
     spec.take_if("provider", "generic")
+    spec.take_if("passCredentials", False)
+    spec.take_if("insecure", False)
     if source.id.kind == "OCIRepository":
+        spec.take_if("layerSelector.mediaType", _CHART_LAYER)
         helm["repo"], _, helm["chart"] = helm["repo"].rpartition("/")
         helm["version"] = spec.take("ref.semver", "") or spec.take("ref.tag", "")
     if spec.at("secretRef"):

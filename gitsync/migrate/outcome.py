@@ -40,6 +40,7 @@ class Draft:
 
     def doubt(self, part: Part, key: str, text: str) -> None:
         part.explain(key, text)
+        part.resource.read.add(part.at(key).path)
         self.doubts.append(format_path(part.at(key).path))
 
     def doubt_unread(self, resource: Resource, harmless: tuple[str, ...]) -> None:

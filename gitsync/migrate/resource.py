@@ -1,22 +1,37 @@
 """Another tool's resource, which remembers what has been read of it so that nothing is dropped unnamed."""
 
 from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 
-from gitsync.model.fields import ABSENT, FieldPath, format_path, get_field, parse_path
-from gitsync.model.objects import Json, ObjectId, annotations
+from gitsync.model.fields import ABSENT, FieldPath, expand, format_path, get_field, parse_path, position_of
+from gitsync.model.objects import Json, ObjectId, annotations, dig
 
 T = TypeVar("T")
 
-# Annotations that are settings, as opposed to a controller's bookkeeping.
-_SETTING_ANNOTATIONS = (
-    "notifications.argoproj.io/",
-    "argocd-image-updater.argoproj.io/",
-    "argocd.argoproj.io/sync-wave",
-    "argocd.argoproj.io/compare-options",
-    "argocd.argoproj.io/skip-reconcile",
-    "event.toolkit.fluxcd.io/",
+_TOP_LEVEL = ("apiVersion", "kind", "metadata", "spec", "status", "operation")
+# An annotation that speaks to the tool may change what it applies, unless it is in one of the lists below.
+_TOOL_ANNOTATIONS = ("argocd.argoproj.io/*", "*fluxcd.io/*")
+# Settings that are lost, but change no object.
+_NAMED_ANNOTATIONS = (
+    *("notifications.argoproj.io/*", "argocd-image-updater.argoproj.io/*", "event.toolkit.fluxcd.io/*"),
+    *("argocd.argoproj.io/sync-wave", "argocd.argoproj.io/compare-options"),
 )
+# Bookkeeping, and what speaks to the parent that applies this resource.
+_IDLE_ANNOTATIONS = (
+    *(
+        f"argocd.argoproj.io/{key}"
+        for key in ("refresh", "application-set-refresh", "manifest-generate-paths")
+    ),
+    *(f"argocd.argoproj.io/{key}" for key in ("tracking-id", "installation-id", "sync-options", "hook*")),
+    *(f"kustomize.toolkit.fluxcd.io/{key}" for key in ("prune", "ssa", "force", "reconcile", "substitute")),
+    "reconcile.fluxcd.io/*At",
+)
+
+
+def below(parent: str, keys: str) -> tuple[str, ...]:
+    """The paths of the space-separated `keys` under `parent`."""
+    return tuple(f"{parent}.{key}" for key in keys.split())
 
 
 class Part:
@@ -51,6 +66,9 @@ class Part:
     def take_mapping(self, key: str) -> Json:
         return self.take(key, Json())
 
+    def take_keys(self, *keys: str) -> dict[str, str]:
+        return {key: text for key in keys if (text := self.take(key, ""))}
+
     def take_texts(self, key: str) -> list[str]:
         texts = (item.take("", "") for item in self.each(key))
         return [text for text in texts if text]
@@ -63,7 +81,8 @@ class Part:
 
     def explain(self, key: str, text: str) -> None:
         """Says why a setting was not carried over, or what differs about it."""
-        self.resource.read.add(self._path(key))
+        if not isinstance(self.peek(key), dict | list):  # What is inside may be more than was meant.
+            self.resource.read.add(self._path(key))
         self.resource.notes.append(f"{format_path(self._path(key))}: {text}")
 
     def _path(self, key: str) -> FieldPath:
@@ -87,15 +106,28 @@ class Resource:
         self.notes.append(f"not imported: {reason}")
 
     def unread(self, harmless: Iterable[str] = ()) -> list[FieldPath]:
-        """The settings that nothing has read, but for those under the `harmless` paths of the spec."""
-        done = self.read | {("spec", *parse_path(path)) for path in harmless}
-        parents = {path[:length] for path in done for length in range(len(path))} | {("spec",)}
-        return list(_unread(self.body.get("spec"), ("spec",), done, parents))
+        """The settings that nothing has read, but for the `harmless` paths of the spec.
+
+        Those name single values, never a mapping: a key added to one later is not known to be harmless.
+        """
+        patterns = [("spec", *parse_path(path)) for path in harmless]
+        found = (position_of(self.body, path) or () for each in patterns for path in expand(self.body, each))
+        done = self.read | {path for path in found if not isinstance(get_field(self.body, path), dict | list)}
+        parents = {path[:length] for path in (*done, *patterns) for length in range(len(path))} | {("spec",)}
+        paths = list(_unread(self.body.get("spec"), ("spec",), done, parents))
+        paths += ((key,) for key in self.body if key not in _TOP_LEVEL)
+        if dig(self.body, "metadata", "deletionTimestamp"):
+            paths.append(("metadata", "deletionTimestamp"))
+        known = self._annotations(_NAMED_ANNOTATIONS + _IDLE_ANNOTATIONS)
+        return paths + [path for path in self._annotations(_TOOL_ANNOTATIONS) if path not in known]
+
+    def _annotations(self, patterns: tuple[str, ...]) -> list[FieldPath]:
+        keys = (key for key in annotations(self.body) if any(fnmatchcase(key, each) for each in patterns))
+        return [("metadata", "annotations", key) for key in keys]
 
     def report(self) -> list[str]:
         """Names settings, never their values: any of them may be a secret."""
-        marks = [key for key in annotations(self.body) if key.startswith(_SETTING_ANNOTATIONS)]
-        paths = [*self.unread(), *(("metadata", "annotations", key) for key in marks)]
+        paths = [*self.unread(), *self._annotations(_NAMED_ANNOTATIONS)]
         lines = [*self.notes, *(f"{format_path(path)}: not carried over" for path in paths)]
         return [f"{self.label}: {line}" for line in lines]
 

@@ -21,6 +21,7 @@ _SECRET_TEXT = re.compile(
     r"PRIVATE KEY-----|AGE-SECRET-KEY-|hooks\.slack\.com/|\b(?:gh[pousr]_|glpat-|xox[abp]-|AKIA)[\w-]{12}"
     r"|(?i:password|secret|token|api_?key)[\"']?\s*[=:] *[^\s{$]"
 )
+_TARGET_KEYS = ("group", "version", "kind", "namespace", "name", "labelSelector", "annotationSelector")
 _WITHHELD = "may be a secret, so it was left out; move it to a file encrypted with SOPS"
 
 
@@ -43,7 +44,7 @@ def take_patches(draft: Draft, part: Part) -> None:
     for item in part.each("patches"):
         if not (text := item.take("patch", "")):
             continue
-        target = item.take_mapping("target")
+        target = item.at("target").take_keys(*_TARGET_KEYS)
         try:
             patch = [document.value for document in load_documents(text.encode(), "patch")]
         except ManifestError:

@@ -13,7 +13,7 @@ from gitsync.model.redact import LAST_APPLIED, protect_object
 from gitsync.model.yamltext import Document, repeated
 from gitsync.render.checks import identity_problems, value_problems
 from gitsync.render.result import Part
-from gitsync.render.substitute import QuotedFields, substitute
+from gitsync.render.substitute import QuotedFields, Variables, substitute
 
 _SERVER_METADATA = frozenset(
     {
@@ -90,7 +90,7 @@ Tracer = Callable[[Manifest], Manifest]
 def collect(
     documents: Iterable[Document],
     file: str,
-    variables: dict[str, str] | None,
+    variables: Variables | None,
     trace: Tracer | None = None,
     quoted: QuotedFields | None = None,
 ) -> Part:

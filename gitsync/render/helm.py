@@ -6,6 +6,8 @@ import time
 from bisect import bisect
 from dataclasses import replace
 
+from gitsync.model import marks
+from gitsync.model.fields import with_field
 from gitsync.model.objects import Manifest, dig
 from gitsync.model.yamltext import decode, dump_yaml, load_documents
 from gitsync.render.archive import SCHEMA, ChartFiles, survey, unpack_chart
@@ -50,7 +52,8 @@ async def _template(job: Job, files: ChartFiles, shown: str, base: str, in_repos
     where = join(shown, CHART)
     values = await _values(job, base)
     layout = Layout({f"chart/{path}": data for path, data in files.items()} | values)
-    argv = [str(find_program("helm")), "template", _release_name(job), "./chart", "--include-crds"]
+    argv = [str(find_program("helm")), "template", _release_name(job), "./chart"]
+    argv += [] if job.app.helm.crds == "skip" else ["--include-crds"]
     argv += [f"--namespace={job.app.namespace or 'default'}", *(f"--values={name}" for name in values)]
     facts = await asyncio.to_thread(survey, files | values, shown)
     if facts.schema_reaches_outside:
@@ -153,6 +156,9 @@ def _read(job: Job, stdout: bytes, shown: str) -> Part:
 
     def trace(manifest: Manifest) -> Manifest:
         source = sources[bisect(lines, manifest.origin.line or 0) - 1]
+        if job.app.helm.crds == "create" and re.match(r"(?:charts/[^/]+/)*crds/", source):
+            body = with_field(manifest.body, ("metadata", "annotations", marks.APPLY), "create-only")
+            manifest = replace(manifest, body=body)
         return from_file(manifest, real_path(job, shown, source))
 
     return read_output(job, stdout, "helm", trace)

@@ -14,7 +14,7 @@ from gitsync.render.job import Job
 from gitsync.render.public import note_generated
 from gitsync.render.result import Part
 from gitsync.render.sops import ciphertext_problems, scalars
-from gitsync.render.substitute import QuotedFields
+from gitsync.render.substitute import QuotedFields, variables_of
 
 MAX_FIELDS_NAMED = 5
 
@@ -31,7 +31,7 @@ def read_output(
     texts = (value for each in documents for _, value in scalars(each.value) if isinstance(value, str))
     if job.damaged and (copied := copied_damage(job.damaged, texts)):
         return Part(problems=tuple(copied))
-    part = collect(documents, program, job.app.substitute, trace, quoted)
+    part = collect(documents, program, variables_of(job.app), trace, quoted)
     part.problems += tuple(ciphertext_problems(part.manifests, stdout))
     note_generated(job, part.manifests)
     return part

@@ -14,6 +14,7 @@ from gitsync.render.hiding import conceal_derived
 from gitsync.render.job import Job
 from gitsync.render.result import Part
 from gitsync.render.sops import ciphertext_problems, decrypt, encrypted_format
+from gitsync.render.substitute import variables_of
 from gitsync.source.listing import MAX_DEPTH, join
 
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
@@ -62,17 +63,26 @@ class Listing:
     def _file(self, found: Found, name: str, shown: str) -> None:
         if name.lower().endswith(_SUFFIXES) and not name.startswith(_LITTER):
             self._add(found, shown)
+        elif self.job.app.argocd and name.endswith(".jsonnet") and self._is_wanted(shown):
+            fix = "Give the app a `renderer` that runs jsonnet, or `exclude` the file."
+            self.problems.append(
+                Problem("Argo CD evaluates this file, and gitsync does not", fix, found.path)
+            )
+
+    def _is_wanted(self, shown: str) -> bool:
+        return not (self._excluded and self._excluded(shown)) and (
+            not self._included or self._included(shown)
+        )
 
     def _add(self, found: Found, shown: str) -> None:
-        if found.path in self.seen or (self._excluded and self._excluded(shown)):
-            return
-        if not self._included or self._included(shown):
+        if found.path not in self.seen and self._is_wanted(shown):
             self.seen.add(found.path)
             self.found.append(found)
 
     def _other(self, found: Found, name: str, shown: str) -> None:
         manifest_like = name.lower().endswith(_SUFFIXES)
-        if name.startswith(_LITTER) or (name.startswith(".") and (found.is_directory or not manifest_like)):
+        hidden = name.startswith(".") and not self.job.app.argocd  # Argo CD goes into hidden folders.
+        if name.startswith(_LITTER) or (hidden and (found.is_directory or not manifest_like)):
             return
         if found.entry.kind == "submodule":
             raise unfetched_submodule(found.path)
@@ -117,8 +127,11 @@ class Parser:
 
     def __init__(self, job: Job, cache: ParsedFiles) -> None:
         self._job, self._cache = job, cache
+        app = job.app
         # Plaintext is not shared: an app's masks learn its secrets as it decrypts them.
-        self._scope = repr((job.app.substitute, job.app.decryption, job.app.decryption and job.app.name))
+        self._scope = repr(
+            (variables_of(app), app.argocd is None, app.decryption, app.decryption and app.name)
+        )
         self.parts: dict[str, Part] = {}
         self.encrypted: list[tuple[Found, bytes]] = []
 
@@ -143,7 +156,9 @@ class Parser:
     def _parse(self, file: Found, data: bytes, encrypted: bytes = b"") -> None:
         try:
             refuse_damaged({file.path: data})
-            part = collect(self._job.checkout.parse(data, file.path), file.path, self._job.app.substitute)
+            skipped = self._job.app.argocd and b"+argocd:skip-file-rendering" in data
+            documents = [] if skipped else self._job.checkout.parse(data, file.path)
+            part = collect(documents, file.path, variables_of(self._job.app))
             part.problems += tuple(ciphertext_problems(part.manifests, data))
         except ManifestError as error:
             part = Part(problems=tuple(error.problems))

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 from weakref import WeakValueDictionary
 
 from gitsync.config.app import App
-from gitsync.model.errors import ManifestError, Problem
+from gitsync.model.errors import GitsyncError, ManifestError, Problem
 from gitsync.model.events import Listener, Rendered
 from gitsync.model.masks import Masks
 from gitsync.model.redact import mask, masking
 from gitsync.render.checkout import Checkout, is_unchanged
+from gitsync.render.imported import Prepared, prepare
 from gitsync.render.job import CapabilitySource, Job
 from gitsync.render.pipeline import Build, Pipeline
 from gitsync.render.plain import ParsedFiles
@@ -24,7 +25,7 @@ __all__ = ["Capabilities", "Render", "Renderer"]
 RENDERS_KEPT = 2
 
 _SETTINGS = {"path", "namespace", "include", "exclude", "helm", "kustomize", "patches"}
-_SETTINGS |= {"renderer", "substitute", "decryption"}
+_SETTINGS |= {"renderer", "substitute", "decryption", "flux", "argocd"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +57,16 @@ class _Memory:
     settings: str = ""
     outcomes: list[_Outcome] = field(default_factory=list)  # the last used comes first
     flights: dict[tuple[str, Entry | None, bool], _Flight] = field(default_factory=dict)
+    prepared: tuple[tuple[App, Entry | None], Prepared] | None = None
+
+    def prepare(self, app: App, tree: Tree) -> tuple[App, Tree]:
+        """Blocks, but only for an imported app at a new revision."""
+        if not (app.flux or app.argocd):
+            return app, tree
+        last, root = self.prepared, tree.entry("")
+        if not last or last[0][0] is not app or last[0][1] != root:
+            last = self.prepared = (app, root), prepare(app, tree)
+        return last[1].app, last[1].overlay.over(tree)
 
     def settings_of(self, app: App) -> str:
         # As JSON, because in Python `true` equals `1`.
@@ -89,6 +100,8 @@ class Renderer:
         Raises ManifestError with all problems together, or another GitsyncError.
         """
         memory = self._apps.get(app.name) or self._apps.setdefault(app.name, _Memory(self.masks(app.name)))
+        if app.flux or app.argocd:
+            app, tree = await asyncio.to_thread(memory.prepare, app, tree)
         settings = memory.settings_of(app)
         for outcome in memory.outcomes:
             if outcome.settings != settings or not is_unchanged(outcome.inputs, tree):
@@ -118,7 +131,15 @@ class Renderer:
     def is_unchanged_in(self, app: App, tree: Tree) -> bool:
         """Whether all that the app's last render read, be it a failed one, is the same in this tree."""
         memory = self._apps.get(app.name)
-        return bool(memory and memory.outcomes and is_unchanged(memory.outcomes[0].inputs, tree))
+        if not (memory and memory.outcomes):
+            return False
+        try:
+            prepared, tree = memory.prepare(app, tree)
+        except GitsyncError:
+            return False
+        last = memory.outcomes[0]
+        overridden = prepared is not app and memory.settings_of(prepared) != last.settings
+        return not overridden and is_unchanged(last.inputs, tree)
 
     def forget(self, app_name: str) -> None:
         self._apps.pop(app_name, None)

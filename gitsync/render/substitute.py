@@ -4,14 +4,15 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
+from gitsync.config.app import App
 from gitsync.model import marks
-from gitsync.model.errors import Problem
+from gitsync.model.errors import ManifestError, Problem
 from gitsync.model.fields import FieldPath
 from gitsync.model.objects import Manifest, dig
 from gitsync.model.redact import hide_values
-from gitsync.model.yamltext import Document, decode
+from gitsync.model.yamltext import Document, decode, load_documents
 from gitsync.render.checks import problem_at
 
 _OPT_OUTS = (marks.PREFIX + "substitute", "kustomize.toolkit.fluxcd.io/substitute")
@@ -24,6 +25,8 @@ _VARIABLE = re.compile(
       (?:(?P<rest>{_PAIRED})\}}|(?=[^{{}}]*+\{{))""",
     re.ASCII | re.VERBOSE,
 )
+# To Flux every $$ is a $, also where no brace follows.
+_FLUX_VARIABLE = re.compile(_VARIABLE.pattern.replace(r"(?=\{)", "", 1), _VARIABLE.flags)
 _DEFAULT = re.compile(r":?[-=](.*)", re.DOTALL)
 _AS_TEXT = ":text"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{,17}")
@@ -50,10 +53,21 @@ def may_get_a_type(text: str, variables: Mapping[str, str]) -> bool:
     return typed or bool(_TYPED_DEFAULT.search(text))
 
 
+class Variables(NamedTuple):
+    values: dict[str, str]
+    as_flux: bool
+
+
+def variables_of(app: App) -> Variables | None:
+    return None if app.substitute is None else Variables(app.substitute, app.flux is not None)
+
+
 def substitute(
-    manifest: Manifest, variables: dict[str, str], document: Document, prefix: FieldPath, quoted: QuotedFields
+    manifest: Manifest, given: Variables, document: Document, prefix: FieldPath, quoted: QuotedFields
 ) -> tuple[Manifest, list[Problem]]:
     problems: list[Problem] = []
+    variables = given.values
+    quoted = {} if given.as_flux else quoted  # Under Flux the quotes that Kustomize drops stay dropped.
 
     def lookup(match: re.Match[str], path: FieldPath, whole: str) -> str:
         name, rest = match["name"], match["rest"]
@@ -76,10 +90,9 @@ def substitute(
         return ""
 
     def text(value: str, path: FieldPath, whole: str = "") -> str:
+        pattern = _FLUX_VARIABLE if given.as_flux and not whole else _VARIABLE
         return (
-            _VARIABLE.sub(lambda match: lookup(match, path, whole or value), value)
-            if "${" in value
-            else value
+            pattern.sub(lambda match: lookup(match, path, whole or value), value) if "$" in value else value
         )
 
     def walk(value: Any, path: FieldPath) -> Any:
@@ -87,9 +100,13 @@ def substitute(
             return {text(key, (*path, key)): walk(item, (*path, key)) for key, item in value.items()}
         if isinstance(value, list):
             return [walk(item, (*path, index)) for index, item in enumerate(value)]
-        if not isinstance(value, str) or "${" not in value:
+        if not isinstance(value, str) or "$" not in value:
             return value
         result = text(value, path)
+        if given.as_flux and value.startswith("${") and not re.search(r"\n|: | #", value):
+            # Flux writes the value into YAML, where it may be a list, a fraction or a quoted text.
+            parsed = _as_yaml(result)
+            return parsed if isinstance(parsed, str) or not stays_text(value, path) else result
         if (result in ("true", "false") or _INTEGER.fullmatch(result)) and not stays_text(value, path):
             return result == "true" if result.isalpha() else int(result)
         return result
@@ -109,6 +126,13 @@ def substitute(
     if "disabled" in marked:
         return manifest, []
     return replace(manifest, body=walk(manifest.body, ())), list(dict.fromkeys(problems))
+
+
+def _as_yaml(text: str) -> Any:
+    try:
+        return load_documents(f"value: {text}".encode(), "")[0].value["value"]
+    except ManifestError:
+        return text
 
 
 @lru_cache(maxsize=1)

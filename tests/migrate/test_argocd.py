@@ -130,7 +130,8 @@ def test_a_project_confines_its_apps_and_gives_them_their_windows(imported):
             {"kind": "deny", "schedule": "0 22 * * *", "duration": "8h", "applications": ["sh*"]}
         ],
     }
-    apps = [application(name, project="team") for name in ("shop", "pay")]
+    destination = {"name": "in-cluster", "namespace": "shop-eu"}
+    apps = [application(name, project="team", destination=destination) for name in ("shop", "pay")]
     result = imported("argocd", resource("AppProject", "team", project), *apps)
     shop, pay = result.settings.apps
     assert (shop.allowed_namespaces, shop.allow_cluster_scoped) == (("shop-*",), None)

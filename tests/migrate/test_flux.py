@@ -133,12 +133,14 @@ def test_charts_from_git_and_from_a_registry(imported, flux, git):
     result = imported(
         "flux",
         git,
-        with_field(local, ("spec", "chart", "spec", "valuesFiles"), ["./charts/web/a.yaml", "prod/b.yaml"]),
+        with_field(
+            local, ("spec", "chart", "spec", "valuesFiles"), ["./charts/web/values.yaml", "prod/b.yaml"]
+        ),
         flux("source oci web --url=oci://registry.example.com/charts/web --tag=2.0.0"),
         flux("helmrelease remote --chart-ref=OCIRepository/web"),
     )
     local, remote = result.app("local"), result.app("remote").helm
-    assert (local.path, local.helm.values_files) == ("charts/web", ("a.yaml", "../../prod/b.yaml"))
+    assert (local.path, local.helm.values_files) == ("charts/web", ("values.yaml", "../../prod/b.yaml"))
     assert (remote.repo, remote.chart, remote.version) == (
         "oci://registry.example.com/charts",
         "web",

@@ -9,6 +9,7 @@ from gitsync.model.fields import ABSENT, with_field
 from gitsync.model.yamltext import dump_yaml
 from gitsync.tools.install import ensure_program
 from tests.support.cli import gitsync
+from tests.support.manifests import widget_definition
 from tests.support.waiting import eventually
 
 KINDS = ("Deployment", "Service", "ConfigMap", "ReplicaSet", "Pod")
@@ -125,3 +126,24 @@ def test_a_handover_changes_no_uid_and_restarts_no_pod(deploy, cluster, namespac
     assert cluster.get("ConfigMap", "web", namespace)["data"] == {"kept": "1"}
     assert cluster.get("Deployment", "web", namespace)["spec"] == spec
     assert identities(cluster, namespace) == before
+
+
+def test_a_crd_that_flux_left_alone_is_not_upgraded(cluster, namespace, repo, flux, tmp_path):
+    old, new = (f"{age}.{namespace}.example.com" for age in ("old", "new"))
+    cluster.apply(widget_definition(old), manager="helm-controller")
+    before = cluster.get("CustomResourceDefinition", f"widgets.{old}")["spec"]
+    definitions = [widget_definition(group, spec_fields=("other",)) for group in (old, new)]
+    chart = {"apiVersion": "v2", "name": "shop", "version": "1.0.0"}
+    repo.commit({"shop/Chart.yaml": chart, "shop/crds/all.yaml": definitions})
+    resources = [
+        flux("source git deploy --url=https://git.example.com/r --branch=main", url=repo.url),
+        flux(f"helmrelease shop --source=GitRepository/deploy --chart=./shop --target-namespace={namespace}"),
+    ]
+    configuration = tmp_path / "gitsync.yaml"
+    configuration.write_text(
+        gitsync("import", "flux", "-", stdin="---\n".join(map(dump_yaml, resources))).out
+    )
+    synced = gitsync("sync", "shop", "-c", configuration, "--state-namespace", namespace, cluster=cluster)
+    assert synced.code == 0, synced
+    assert cluster.get("CustomResourceDefinition", f"widgets.{old}")["spec"] == before
+    assert cluster.get("CustomResourceDefinition", f"widgets.{new}")
