@@ -29,7 +29,7 @@ async def create(
 async def overwrite(
     api: Api, resource: Resource, live: Json, wanted: Json, *, dry_run: bool = False
 ) -> Reply:
-    """Raises a 409 unless the object is still at `wanted`'s version. A patch needs no right to `update`."""
+    """A patch, which needs no right to `update`. Raises a 409 if the object has changed since `live`."""
     operations: list[Json] = [{"op": "add", "path": _pointer(key), "value": wanted[key]} for key in wanted]
     # A removal fails where the key is already gone, and would hide the conflict.
     for key in live.keys() - wanted.keys():
@@ -37,6 +37,10 @@ async def overwrite(
             {"op": "add", "path": _pointer(key), "value": 0},
             {"op": "remove", "path": _pointer(key)},
         ]
+    if dry_run:  # It keeps the server's version, so that a busy object can be checked too.
+        version, aside = "/metadata/resourceVersion", "/gitsync.dev~1version"
+        operations.insert(0, {"op": "move", "from": version, "path": aside})
+        operations.append({"op": "move", "from": aside, "path": version})
     params, path = _FALLBACK | (_DRY if dry_run else {}), resource.path_of(ObjectId.of(live))
     return await api.send("PATCH", path, operations, params=params, content_type=JSON_PATCH)
 

@@ -185,3 +185,13 @@ def test_an_addition_that_gitsync_carries_is_still_masked(project):
     project.commit(idle(container={"args": ["b", "c"]}))
     done = project.command("diff")
     assert "args" in done.out and "typed-in-the-cluster" not in done.out + done.err
+
+
+def test_a_container_that_git_drops_goes_with_what_a_controller_set_in_it(project):
+    helper = {"name": "helper", "image": "example.com/helper:1"}
+    [main] = idle(container={"ports": TWIN_PORTS})["spec"]["template"]["spec"]["containers"]
+    applied(project, idle(containers=[main, helper]))
+    patch_pod(project, containers=[main, helper | {"workingDir": "/theirs"}])
+    applied(project, idle())
+    assert [each["name"] for each in pod_of(project)["containers"]] == ["main"]
+    project.assert_settled()

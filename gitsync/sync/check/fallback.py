@@ -1,14 +1,14 @@
 """Where server-side apply refuses an update, gitsync works out the whole object and writes that."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from gitsync.cluster import writes
 from gitsync.cluster.api import Api
 from gitsync.cluster.discovery import Resource
 from gitsync.cluster.errors import ApiError
-from gitsync.model.fields import ABSENT, FieldPath, get_field, is_within, item_steps, with_field
+from gitsync.model.fields import ABSENT, FieldPath, Step, get_field, is_within, item_steps, with_field
 from gitsync.model.objects import Json
 from gitsync.sync.check.explain import field_of, says_immutable
 from gitsync.sync.check.send import only_repeats
@@ -26,14 +26,19 @@ def may_help(error: ApiError, body: Json) -> bool:
 
 
 def lost_by_emptying(body: Any, live: Any, applied: Json, path: FieldPath = ()) -> list[FieldPath]:
-    """An apply removes a map or list that Git states empty, and leaves an empty one where Git has null."""
+    """Where an apply empties a map or list, it may leave the wrong one of null, empty and nothing."""
     if body is None:
         return [path] if live is not ABSENT and get_field(applied, path) in ({}, []) else []
     if live is ABSENT or not isinstance(body, dict | list) or body == live:
         return []
     if get_field(applied, path) in (ABSENT, None):
         return [path]
-    steps = body if isinstance(body, dict) else item_steps(body)
+    steps: Iterable[Step] = item_steps(body)
+    if isinstance(body, dict):
+        steps = body
+        for key, value in live.items() if isinstance(live, dict) else ():
+            if key not in body and value is not None and get_field(applied, (*path, key)) is None:
+                return [(*path, key)]
     return [
         lost
         for step in steps

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from enum import Enum, auto
 from functools import partial
 
 from gitsync.cluster import managed_fields, writes
 from gitsync.cluster.api import Api
-from gitsync.cluster.discovery import Resource
 from gitsync.cluster.errors import ApiError
 from gitsync.cluster.live import LiveObject
 from gitsync.model import marks
 from gitsync.model.changes import Action
 from gitsync.model.fields import FieldPath, get_field, is_within, position_of
-from gitsync.model.objects import Json
+from gitsync.model.objects import Json, dig
 from gitsync.sync import kinds
 from gitsync.sync.check import fallback, immutable
 from gitsync.sync.check.compare import Difference, describe, differences
@@ -28,6 +28,12 @@ from gitsync.sync.plan.takeover import Takeover, without
 from gitsync.sync.round import Round
 
 _OUR_MARKS = {("metadata", "labels", marks.APP), ("metadata", "labels", marks.STATE_NAMESPACE)}
+
+
+class _Way(Enum):
+    APPLY = auto()
+    STRIP = auto()  # take over the fields that must go, then apply
+    WHOLE = auto()
 
 
 class Outdated(Exception):
@@ -64,41 +70,43 @@ async def check_update(
     if causes := immutable.unreported_causes(desired, over.body, current):
         return await immutable.replacement(round, candidate, live, over.stated, causes)
     try:
-        result, whole = await _dry_run(round.api, desired.resource, over, current)
+        result, way = await _dry_run(round.api, desired, over, current)
     except ApiError as error:
-        if error.code == 409 and not last:
-            raise Outdated from error
         causes = immutable.immutable_causes(error)
         if causes and len(causes) == len(error.causes):
             return await immutable.replacement(round, candidate, live, over.stated, causes)
         raise
     if result["metadata"].get("resourceVersion") != live.version and not last:
         raise Outdated
-    strips = over.takeover.removed and not whole
-    stripped = await _stripped(round, candidate, result, over.takeover) if strips else None
-    if found := list(differences(current, stripped or result)):
+    if found := list(differences(current, result)):
         step = update_step(candidate, live, current, found)
     else:
-        needs_write = stripped is not None or _ownership_moves(current, result, over.kept, whole)
+        needs_write = way is _Way.STRIP or _ownership_moves(current, result, over.kept, way is _Way.WHOLE)
         step = Step(desired, candidate.cause, candidate.entry, live, None, needs_write)
         step.members = members_of(round, desired, over, current)
-    return replace(step, strips=stripped is not None, whole=whole)
+    return replace(step, strips=way is _Way.STRIP, whole=way is _Way.WHOLE)
 
 
-async def _dry_run(api: Api, resource: Resource, over: Overlay, current: Json) -> tuple[Json, bool]:
-    """The result, and whether it takes a write of the whole object."""
+async def _dry_run(api: Api, desired: Desired, over: Overlay, current: Json) -> tuple[Json, _Way]:
+    """The result, and the simplest way to write it."""
+    resource = desired.resource
     whole_object = partial(fallback.whole_object, api, resource, over.body, current, over.owners, over.kept)
     try:
-        applied = (await send(api, resource, over.body, dry_run=True)).body
+        result, way = (await send(api, resource, over.body, dry_run=True)).body, _Way.APPLY
     except ApiError as error:
         if not fallback.may_help(error, over.body):
             raise
-        return (await whole_object())[1], True
-    if lost := fallback.lost_by_emptying(over.body, current, applied):
-        _, result = await whole_object()
-        if any(get_field(result, path) != get_field(applied, path) for path in lost):
-            return result, True
-    return applied, False
+        return (await whole_object())[1], _Way.WHOLE
+    if over.takeover.removed:
+        if stripped := await _stripped(api, desired, result, over.takeover):
+            result, way = stripped, _Way.STRIP
+        elif any(each.get("manager") == marks.FALLBACK_MANAGER for each in managed_fields.entries(current)):
+            return (await whole_object())[1], _Way.WHOLE  # Another tool's leftovers may stay, but not ours.
+    if lost := fallback.lost_by_emptying(over.body, current, result):
+        _, whole = await whole_object()
+        if any(get_field(whole, path) != get_field(result, path) for path in lost):
+            return whole, _Way.WHOLE
+    return result, way
 
 
 def update_step(candidate: Candidate, live: LiveObject, current: Json, found: list[Difference]) -> Step:
@@ -116,15 +124,14 @@ def update_step(candidate: Candidate, live: LiveObject, current: Json, found: li
     return step_for(candidate, live, Action.UPDATE, fields, restarts_pods=restarts, note=note)
 
 
-async def _stripped(round: Round, candidate: Candidate, result: Json, takeover: Takeover) -> Json | None:
+async def _stripped(api: Api, desired: Desired, result: Json, takeover: Takeover) -> Json | None:
     """The object without those fields, defaults filled in again. None if the server will not have that."""
     wanted = without(result, takeover.removed)
     parts = {f"/{key}": wanted.get(key) for key in result if key not in ("metadata", "status")}
     parts |= {f"/metadata/{key}": wanted["metadata"].get(key) for key in ("labels", "annotations")}
     operations = [{"op": "add", "path": path, "value": value} for path, value in parts.items()]
-    desired = candidate.desired
     try:
-        return await writes.json_patch(round.api, desired.resource, desired.id, operations, dry_run=True)
+        return await writes.json_patch(api, desired.resource, desired.id, operations, dry_run=True)
     except ApiError as error:
         if error.transient:
             raise
@@ -137,5 +144,8 @@ def _ownership_moves(current: Json, result: Json, kept: set[FieldPath], whole: b
         set(managed_fields.owned_paths(managed_fields.our_fields(each))) for each in (current, result)
     )
     moved = after - before if whole else before ^ after
+    # Owning a map that Git states empty says nothing about the keys that others have put in it.
+    owned = managed_fields.merged(managed_fields.entries(result))
+    moved = {path for path in moved if path[-1].startswith("k:") or not dig(owned, *path)}
     positions = (position_of(current, managed_fields.field_path(path)) for path in moved)
     return any(each is not None and not any(is_within(each, parent) for parent in kept) for each in positions)

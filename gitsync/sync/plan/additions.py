@@ -157,6 +157,10 @@ def _merged_list(path: Fact, stated: list[Any], live: list[Any], memory: Memory,
     pairs, names = pair_up(stated, live), _names(live)
     was_stated = [("ours", *path, *name) in memory for name in _names(stated)]
     ours = {index for index, name in enumerate(names) if ("ours", *path, *name) in memory}
+    # An item that is new in Git may happen to be a part of a controller's.
+    pairs = {
+        at: twin for at, twin in pairs.items() if was_stated[twin] or at in ours or live[at] == stated[twin]
+    }
     items, accounted = list(stated), set(ours)
     for index, twin in pairs.items():
         if was_stated[twin]:

@@ -31,7 +31,7 @@ def merge(body: Json, live: Json, entries: list[Json]) -> Json:
 
 def _merged(stated: Any, live: Any, ours: Json | None, theirs: Json | None) -> Any:
     """`ours` and `theirs` are the owned fields below this one, and None where there is not even this one."""
-    inside = {*(ours or ()), *(theirs or ())} - {"."}
+    inside = _members(stated, [*(ours or ()), *(theirs or ())])
     if isinstance(stated, list) and isinstance(live, list) and inside:
         return _merged_list(stated, live, ours or {}, theirs or {})
     is_atomic = not inside and (ours is not None or theirs is not None)
@@ -47,6 +47,11 @@ def _merged(stated: Any, live: Any, ours: Json | None, theirs: Json | None) -> A
         elif (rest := _left_of(value, mine, others)) is not ABSENT:
             result[key] = rest
     return result
+
+
+def _members(value: Any, steps: Iterable[str]) -> list[str]:
+    """Those that fit the value: where there is no schema, a map may have become a list."""
+    return [step for step in steps if step.startswith(("k:", "v:") if isinstance(value, list) else "f:")]
 
 
 def _left_of(live: Any, ours: Json | None, theirs: Json | None) -> Any:
@@ -87,13 +92,15 @@ def _key(item: Any, names: list[str]) -> str:
 
 def _by_key(fields: Json) -> dict[str, Json]:
     names = _key_names(fields)
-    return {_key(orjson.loads(step[2:]), names): inner for step, inner in fields.items() if step != "."}
+    return {_key(orjson.loads(step[2:]), names): fields[step] for step in _members([], fields)}
 
 
 def _stated_paths(stated: Any, known: Json | None, path: OwnedPath = ()) -> Iterator[OwnedPath]:
     """What an apply of `stated` would own. Where nobody owns a field yet, a map is taken to be granular."""
-    inside = [step for step in known or () if step != "."]
+    inside = _members(stated, known or ())
     if isinstance(stated, dict) and stated and (inside or known is None):
+        if known and "." in known:
+            yield path
         for key, value in stated.items():
             if value is not None and (inner := (*path, f"f:{key}")) not in _NEVER_OWNED:
                 yield from _stated_paths(value, (known or {}).get(inner[-1]), inner)

@@ -71,6 +71,9 @@ def plan_takeover(
             (offered if _gives(entry, is_donor) else staying).update(managed_fields.paths_of(entry))
     never = [*_NEVER_TAKEN, ("f:data",)] if is_secret(live) else _NEVER_TAKEN
     unstated = {path for path in offered if get_field(body, field_path(path)) is ABSENT}
+    # A list item that goes takes along what others have set in it.
+    leaving = {path for path in unstated - staying if path[-1].startswith("k:")}
+    staying = {path for path in staying if leaving.isdisjoint(path[:length] for length in range(len(path)))}
 
     def stays(path: OwnedPath) -> bool:
         position = position_of(live, field_path(path))
