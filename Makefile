@@ -35,6 +35,7 @@ bench: venv
 
 faults: venv
 	$(BIN)/python -m pytest tests/faults/long_run.py -s
+	$(BIN)/python -m pytest tests/differential/long_run.py -s
 
 image: venv
 	GITSYNC=$(BIN)/gitsync scripts/image.sh $(ARGS)
