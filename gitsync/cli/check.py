@@ -28,7 +28,7 @@ def check(
     from gitsync.cli.check_needs import Finding, local_findings
     from gitsync.cli.check_rights import cluster_findings
     from gitsync.config.load import load_settings
-    from gitsync.sync.prepare import health_checks
+    from gitsync.engine.prepare import health_checks
 
     settings = load_settings(config)
     if wrong := [str(problem) for app in settings.apps for problem in health_checks.invalid(app)]:

@@ -11,8 +11,8 @@ from gitsync.cli.signals import run_async
 from gitsync.model.errors import GitsyncError
 
 if TYPE_CHECKING:
+    from gitsync.engine.setup import Setup
     from gitsync.model.changes import Preview
-    from gitsync.sync.setup import Setup
 
 
 def diff(
@@ -73,13 +73,13 @@ async def _previews(
     setup: "Setup", names: Sequence[str], adopt: bool
 ) -> "tuple[list[Preview], dict[str, GitsyncError]]":
     from gitsync.cli.each_app import for_each_app
+    from gitsync.controller.commands import previews, select_apps
+    from gitsync.engine.runtime import open_runtime
     from gitsync.model.events import Event, Notice
-    from gitsync.sync.engine import open_engine
-    from gitsync.sync.preview import preview
 
     def tell_notices(event: Event) -> None:
         if isinstance(event, Notice):
             say(f"note: {event.app}: {event.message}")
 
-    async with open_engine(setup, tell_notices) as engine:
-        return await for_each_app(await engine.select(names), lambda app: preview(engine, app, adopt=adopt))
+    async with open_runtime(setup, tell_notices) as runtime, previews(runtime, adopt) as preview:
+        return await for_each_app(await select_apps(runtime, names), preview)

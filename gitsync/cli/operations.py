@@ -9,10 +9,11 @@ from gitsync.cli.output import result, say
 from gitsync.cli.records import Records, Where, open_records
 from gitsync.cli.signals import run_async
 from gitsync.cli.words import counted
-from gitsync.model.commit import Commit, short
+from gitsync.model.commit import short
 from gitsync.model.errors import GitsyncError, UsageError
 from gitsync.model.status import Outcome, SyncStatus
 from gitsync.state.overview import AppView
+from gitsync.state.record import Attempt
 from gitsync.state.requests import Approval, Pin, Resumption, Suspension, Trigger
 
 MAX_REASON_LENGTH = 500
@@ -82,13 +83,22 @@ class Operator:
 
     async def rollback(self, to: str | None) -> None:
         view = self.view
-        commit = _in_history(view, to) if to else previous_healthy(view)
+        attempt = _in_history(view, to) if to else previous_healthy(view)
+        commit = attempt.commit
         if commit.revision.startswith("sha256:"):
             raise GitsyncError(
                 f"{view.name} comes from files, which keep no history. Restore them and sync again"
             )
         self._need_daemon(f"Sync that commit yourself with `gitsync sync --from URL --ref {commit.revision}`")
-        await self.records.request(view, "pin", Pin(revision=commit.revision, by=await self.records.user()))
+        status = view.record.status
+        is_same_commit = (
+            status.commit and status.commit.revision == commit.revision and attempt.render != status.render
+        )
+        if attempt.settings not in status.settings and (attempt.settings or (is_same_commit and not to)):
+            cause = f"the settings that {view.name} ran {short(commit.revision)} with are not stored"
+            raise GitsyncError(f"{cause}. Restore them in the configuration")
+        pin = Pin(revision=commit.revision, render=attempt.render, by=await self.records.user())
+        await self.records.request(view, "pin", pin)
         subject = f" ({commit.subject})" if commit.subject else ""
         result(f"Pinned {view.name} to {short(commit.revision)}{subject}")
         say(f"New commits are not applied until `gitsync resume {view.name}`.")
@@ -108,26 +118,35 @@ class Operator:
             )
 
 
-def previous_healthy(view: AppView) -> Commit:
-    """The most recent healthy commit before the current one. Each further rollback goes further back."""
+def previous_healthy(view: AppView) -> Attempt:
+    """The most recent healthy revision before the current one. Each further rollback goes further back."""
     status = view.record.status  # Without the inherited tip, which is in no history.
-    current = view.pinned_to or (status.commit.revision if status.commit else "")
+    pin = view.requests.pin or status.pin
+    current, render = (
+        (pin.revision, pin.render)
+        if pin
+        else (status.commit.revision if status.commit else "", status.render)
+    )
     attempts = [attempt for attempt in status.history if not attempt.rollback]
-    revisions = [attempt.commit.revision for attempt in attempts]
-    for attempt in attempts[revisions.index(current) if current in revisions else 0 :]:
-        revision = attempt.commit.revision
-        if revision != current and (
-            attempt.outcome is Outcome.HEALTHY or revision == status.healthy_revision
-        ):
-            return attempt.commit
+    start = next((index for index, each in enumerate(attempts) if each.is_of(current, render)), 0)
+    for attempt in attempts[start:]:
+        was_healthy = attempt.outcome is Outcome.HEALTHY or attempt.is_of(
+            status.healthy_revision or "", status.healthy_render
+        )
+        if was_healthy and not attempt.is_of(current, render):
+            return attempt
     raise GitsyncError(
         f"{view.name} has no healthy commit before {short(current) or 'now'} in its history. "
         f"Choose one from `gitsync history {view.name}` with --to, or revert in Git"
     )
 
 
-def _in_history(view: AppView, wanted: str) -> Commit:
-    commits = {attempt.commit.revision: attempt.commit for attempt in view.status.history}
+def _in_history(view: AppView, wanted: str) -> Attempt:
+    """Of a commit that ran with several settings, the last healthy attempt."""
+    worst_first = sorted(
+        view.status.history, key=lambda each: (each.outcome is Outcome.HEALTHY, each.started)
+    )
+    commits = {attempt.commit.revision: attempt for attempt in worst_first}
     found = [commit for sha, commit in commits.items() if sha.startswith((wanted, f"sha256:{wanted}"))]
     if len(found) != 1:
         problem = "matches several commits" if found else "is not"

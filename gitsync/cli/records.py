@@ -13,10 +13,10 @@ from gitsync.cluster.discovery import CONFIG_MAPS
 from gitsync.cluster.errors import ApiError
 from gitsync.model.errors import UsageError
 from gitsync.model.objects import dig
+from gitsync.state.client import StateClient
 from gitsync.state.overview import AppView, Overview
 from gitsync.state.record import Stored
 from gitsync.state.requests import Sort, put_request
-from gitsync.state.shelf import Shelf
 
 # Ages grow, suspensions end and daemons die without any event.
 TICK_SECONDS = 1
@@ -78,7 +78,7 @@ class Records:
                 probed = time.monotonic()
 
     async def request(self, view: AppView, sort: Sort, request: Stored | None) -> None:
-        await put_request(Shelf(self.api, CONFIG_MAPS, view.state_namespace), view.name, sort, request)
+        await put_request(StateClient(self.api, CONFIG_MAPS, view.state_namespace), view.name, sort, request)
 
     async def user(self) -> str:
         """Who the cluster takes us for; empty where it will not say."""

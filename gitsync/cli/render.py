@@ -13,7 +13,7 @@ from gitsync.model.redact import mask_object, masking
 
 if TYPE_CHECKING:
     from gitsync.config.app import App
-    from gitsync.sync.setup import Setup
+    from gitsync.engine.setup import Setup
 
 
 def render(
@@ -52,23 +52,27 @@ def render(
 
 
 async def _rendered(setup: "Setup", names: Sequence[str]) -> list[Json]:
+    from gitsync.apps.registry import Registry
+    from gitsync.apps.tips import Tips
     from gitsync.cli.each_app import combined, for_each_app
-    from gitsync.sync.load import Loader
+    from gitsync.render.renderer import Renderer
 
-    loader = Loader(lambda _: None, setup.stdin)
+    tips, renderer = Tips(lambda _: None, setup.stdin), Renderer()
+    registry = Registry(tips, lambda _: None)
 
     async def manifests(app: "App") -> Sequence[Json]:
-        rendered = await loader.renderer.render(app, (await loader.fetch(app)).tree)
+        rendered = await renderer.render(app, (await tips.snapshot(app)).tree)
         for notice in rendered.notices:
             say(f"note: {app.name}: {notice}" if len(apps) > 1 else f"note: {notice}")
         with masking(rendered.masks):
             return [mask_object(each.body, sensitive=each.sensitive) for each in rendered.manifests]
 
     try:
-        apps = await loader.select(setup.settings.apps, names)
+        registry.configure(setup.settings.apps)
+        apps = await registry.select(names)
         results, failures = await for_each_app(apps, manifests)
     finally:
-        await loader.close()
+        await tips.close()
     if failures:
         raise combined(failures, len(apps))
     return [manifest for result in results for manifest in result]

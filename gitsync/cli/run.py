@@ -30,7 +30,7 @@ def run(
         from gitsync.config.load import load_settings
         from gitsync.daemon.logs import configure_logging
         from gitsync.daemon.main import run_daemon
-        from gitsync.sync.setup import Setup
+        from gitsync.engine.setup import Setup
 
         setup = Setup(load_settings(config), config, kubeconfig, context, state_namespace)
         listener = configure_logging(log_format or ("text" if sys.stderr.isatty() else "json"), log_level)

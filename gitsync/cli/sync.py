@@ -45,7 +45,7 @@ def sync(
     """
     from gitsync.cli.syncing import sync_on_every_change, sync_once
     from gitsync.cli.target import Target
-    from gitsync.sync.setup import SyncOptions
+    from gitsync.engine.setup import SyncOptions
 
     if config and ref is not None:
         raise UsageError(

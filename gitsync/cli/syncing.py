@@ -12,20 +12,20 @@ from gitsync.cli.progress import shown_progress
 from gitsync.cli.summary import closing_line, problems, succeeded
 from gitsync.cli.target import STDIN
 from gitsync.config.names import is_remote
+from gitsync.controller.commands import select_apps, sync_apps
+from gitsync.engine.runtime import open_runtime
+from gitsync.engine.setup import Setup, SyncOptions
 from gitsync.model.errors import UsageError
-from gitsync.sync.engine import open_engine
-from gitsync.sync.one_shot import sync_apps
-from gitsync.sync.setup import Setup, SyncOptions
 
 
 async def sync_once(setup: Setup, names: Sequence[str], options: SyncOptions) -> bool:
     started = time.monotonic()
-    async with shown_progress() as progress, open_engine(setup, progress.on_event) as engine:
-        apps = await engine.select(names)
+    async with shown_progress() as progress, open_runtime(setup, progress.on_event) as runtime:
+        apps = await select_apps(runtime, names)
         if not apps:
             raise UsageError("no directory matches the path, so there is no app to sync. Check the path")
         progress.app_count = len(apps)
-        results = await sync_apps(engine, apps, options)
+        results = await sync_apps(runtime, apps, options)
     if text := problems(results):
         say_error(text)
     show([closing_line(results, time.monotonic() - started)])

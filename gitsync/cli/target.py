@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from gitsync.apps.patterns import could_make
 from gitsync.config.app import App
 from gitsync.config.checks import app_faults
 from gitsync.config.load import load_settings
 from gitsync.config.names import DIR, is_dns_label, is_remote, normalise_path
 from gitsync.config.rendering import Helm
 from gitsync.config.settings import Settings
+from gitsync.engine.setup import Setup
 from gitsync.model.errors import UsageError
 from gitsync.model.yamltext import MAX_BYTES
-from gitsync.sync.load import could_make
-from gitsync.sync.setup import Setup
 
 STDIN = "-"
 _OPTION_OF_FIELD = {"repo": "--from", "helm": "--values"}

@@ -13,7 +13,7 @@ from gitsync.model.errors import GitsyncError
 
 if TYPE_CHECKING:
     from gitsync.cli.records import Where
-    from gitsync.sync.uninstall import Removal
+    from gitsync.controller.uninstall import Removal
 
 
 def uninstall(
@@ -45,21 +45,21 @@ async def _uninstall(where: "Where", app: str, yes: bool, keep_objects: bool, ti
     from gitsync.cli.records import open_records
     from gitsync.config.load import load_settings
     from gitsync.config.settings import Settings
-    from gitsync.sync import uninstall as removal
-    from gitsync.sync.engine import open_engine
-    from gitsync.sync.setup import Setup
+    from gitsync.controller import uninstall as removal
+    from gitsync.engine.runtime import open_runtime
+    from gitsync.engine.setup import Setup
 
     async with open_records(where) as records:
         state_namespace = records.app(app).state_namespace
     settings = load_settings(where.config) if where.config else Settings()
     setup = Setup(settings, where.config, where.kubeconfig, where.context, state_namespace)
-    async with open_engine(setup, lambda _: None) as engine:
-        plan = await removal.plan_removal(engine, app, keep_objects)
+    async with open_runtime(setup, lambda _: None) as runtime:
+        plan = await removal.plan_removal(runtime, app, keep_objects)
         _list(plan)
         question = f"Delete {counted(len(plan.delete), 'object')} and forget" if plan.delete else "Forget"
         if not yes:
             await _confirm(f"{question} {app}?")
-        remaining = await removal.uninstall(engine, plan, timeout)
+        remaining = await removal.uninstall(runtime, plan, timeout)
     if remaining:
         stuck = [f"{key}: {reason}" for key, reason in remaining.items()]
         raise GitsyncError("\n".join([*stuck, f"{app} stays recorded. Mend that and uninstall it again"]))
@@ -68,10 +68,7 @@ async def _uninstall(where: "Where", app: str, yes: bool, keep_objects: bool, ti
 
 
 def _list(plan: "Removal") -> None:
-    lines = [
-        ", which ".join(filter(None, [f"will delete {key}", plan.collateral.describe(key)]))
-        for key in plan.delete
-    ]
+    lines = [": ".join(filter(None, [f"will delete {key}", plan.risks.get(key)])) for key in plan.delete]
     lines += [f"will keep {key}: {reason}" for key, reason in plan.keep.items()]
     if lines:
         result("\n".join(lines))

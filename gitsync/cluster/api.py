@@ -116,7 +116,9 @@ class Api:
         return parsedate_to_datetime(date).timestamp() + time.monotonic() - seen
 
     async def close(self) -> None:
-        for session in self._connection.sessions.values():
+        """Ends every connection. Requests under way are retried, and watches begun again, on new ones."""
+        sessions, self._connection.sessions = self._connection.sessions, {}
+        for session in sessions.values():
             await session.close()
 
     async def get(self, path: str, params: Params | None = None, accept: str = JSON) -> Json:

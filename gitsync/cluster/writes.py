@@ -1,6 +1,6 @@
 """The writes that gitsync makes to an app's objects."""
 
-from gitsync.cluster.api import APPLY, ATTEMPTS, JSON_PATCH, Api, Reply
+from gitsync.cluster.api import APPLY, ATTEMPTS, JSON_PATCH, MERGE, Api, Reply
 from gitsync.cluster.discovery import Resource
 from gitsync.cluster.errors import ApiError
 from gitsync.model.marks import FALLBACK_MANAGER, MANAGER
@@ -64,6 +64,12 @@ async def json_patch(
     params = {"fieldManager": MANAGER} | (_DRY if dry_run else {})
     path = resource.path_of(object_id)
     return (await api.send("PATCH", path, operations, params=params, content_type=JSON_PATCH)).body
+
+
+async def set_marks(api: Api, resource: Resource, object_id: ObjectId, uid: str, marks: Json) -> Reply:
+    """Writes labels and annotations, and nothing else."""
+    params, body = {"fieldManager": FALLBACK_MANAGER}, {"metadata": marks | {"uid": uid}}
+    return await api.send("PATCH", resource.path_of(object_id), body, params=params, content_type=MERGE)
 
 
 async def delete(

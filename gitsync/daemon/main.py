@@ -2,29 +2,25 @@
 
 import asyncio
 import logging
-import time
 from contextlib import AsyncExitStack
 
 from gitsync import __version__
 from gitsync.cluster.api import Api
 from gitsync.config.settings import Settings
+from gitsync.controller.manager import Manager
+from gitsync.controller.queue import WorkQueue
 from gitsync.daemon.cluster_events import ClusterEvents
 from gitsync.daemon.configuration import Configuration
 from gitsync.daemon.listener import serve_listener
 from gitsync.daemon.metrics import Metrics
-from gitsync.daemon.roster import Roster
-from gitsync.daemon.supervision import keep_running
-from gitsync.daemon.wake import Waker
+from gitsync.daemon.relay import Relay
 from gitsync.daemon.webhook import webhook_handler
+from gitsync.engine.runtime import Runtime, open_runtime
+from gitsync.engine.setup import Setup
 from gitsync.model.events import Event, Listener
 from gitsync.notify.notifier import Notifier
 from gitsync.state import layout
 from gitsync.state.overview import Overview
-from gitsync.sync.engine import Engine, open_engine
-from gitsync.sync.setup import Setup
-
-# Longer than the election can spend retrying its requests.
-STUCK_SECONDS = 300
 
 _log = logging.getLogger(__name__)
 
@@ -37,77 +33,74 @@ async def run_daemon(setup: Setup, log: Listener) -> None:
         for listener in listeners:
             listener(event)
 
-    async with open_engine(setup, emit, daemon=True) as engine, AsyncExitStack() as stack:
-        await engine.make_state_namespace()
-        await asyncio.gather(engine.store.shelf.load(watch=True), engine.leases.load(watch=True))
-        daemon = _Daemon(engine)
-        events = ClusterEvents(engine.api, engine.store.namespace, daemon.record_uid)
+    async with open_runtime(setup, emit, daemon=True) as runtime, AsyncExitStack() as stack:
+        await runtime.make_state_namespace()
+        await asyncio.gather(runtime.store.client.load(watch=True), runtime.leases.load(watch=True))
+        daemon = _Daemon(runtime)
+        events = ClusterEvents(runtime.api, runtime.store.namespace, daemon.record_uid)
         stack.push_async_callback(lambda: asyncio.gather(events.close(), daemon.notifier.close()))
         listeners += [daemon.metrics, daemon.notifier, events]
         await daemon.serve(stack)
-        await engine.lease.acquire()
+        await runtime.lease.acquire()
         _log.info(
-            "gitsync %s is running, with its state in namespace %s", __version__, engine.store.namespace
+            "gitsync %s is running, with its state in namespace %s", __version__, runtime.store.namespace
         )
         await daemon.run()
 
 
 class _Daemon:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-        self._overview = Overview(engine.store.shelf, engine.leases)
-        self._roster = Roster(engine, self._overview)
-        self._waker = Waker(engine, self._roster)
-        self.metrics = Metrics(self._roster.statuses, lambda: bool(self._roster.seats.held))
-        self.notifier = Notifier(engine.settings.notifications, self.metrics.on_delivery)
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._overview = Overview(runtime.store.client, runtime.leases)
+        self._manager = Manager(runtime, self._overview)
+        self._relay = Relay(runtime, self._manager)
+        self.metrics = Metrics(self._manager.statuses, lambda: bool(self._manager.election.held))
+        self.notifier = Notifier(runtime.settings.notifications, self.metrics.on_delivery)
 
     async def serve(self, stack: AsyncExitStack) -> None:
-        engine, settings = self._engine, self._engine.settings
+        runtime, settings = self._runtime, self._runtime.settings
         if settings.listen:
             webhook = webhook_handler(
-                lambda: hook.secret if (hook := engine.settings.webhook) else None, self._waker.wake
+                lambda: hook.secret if (hook := runtime.settings.webhook) else None, self._relay.wake
             )
             listener = serve_listener(
                 settings.listen,
                 webhook=webhook,
                 metrics=self.metrics,
-                why_not_alive=self._why_not_alive,
+                why_not_alive=self._manager.why_stuck,
                 why_not_ready=self._why_not_ready,
             )
             _log.info("listening on %s", await stack.enter_async_context(listener))
         if settings.dashboard:
             from gitsync.dashboard.server import serve_dashboard
 
-            pages = serve_dashboard(settings.dashboard, self._overview, engine.api, self._api_of)
+            pages = serve_dashboard(settings.dashboard, self._overview, runtime.api, self._api_of)
             _log.info("the dashboard is at %s", await stack.enter_async_context(pages))
 
     async def run(self) -> None:
-        path = self._engine.setup.config_path
-        async with asyncio.TaskGroup() as group:
-            group.create_task(self._roster.run())
-            group.create_task(keep_running(self._waker.relay))
-            if path:
-                configuration = Configuration(path, self._engine.settings, self._use, self.metrics.on_config)
-                group.create_task(keep_running(configuration.follow))
+        watchers = WorkQueue[Configuration](Configuration.follow)
+        if path := self._runtime.setup.config_path:
+            watchers.add(Configuration(path, self._runtime.settings, self._use, self.metrics.on_config))
+        try:
+            await self._manager.run()
+        finally:
+            await asyncio.gather(watchers.close(), self._relay.close())
 
     def record_uid(self, app: str) -> str | None:
-        body = self._engine.store.shelf.cached(layout.name_of(layout.APP, app))
+        body = self._runtime.store.client.cached(layout.name_of(layout.APP, app))
         return body["metadata"]["uid"] if body else None
 
     async def _use(self, settings: Settings) -> None:
-        self._engine.settings = settings
+        self._runtime.settings = settings
         self.notifier.reconfigure(settings.notifications)
-        await self._roster.reconcile()
+        self._manager.configure()
+        await self._manager.assign()
 
     def _api_of(self, name: str) -> Api | None:
-        app = self._engine.loader.known_apps(self._engine.settings.apps).get(name)
-        return self._engine.cluster(app.cluster).api if app else None
-
-    def _why_not_alive(self) -> str:
-        stuck = time.monotonic() - self._roster.seats.last_tick > STUCK_SECONDS
-        return "the election has stopped" if stuck else ""
+        app = self._runtime.registry.apps.get(name)
+        return self._runtime.cluster(app.cluster).api if app else None
 
     def _why_not_ready(self) -> str:
-        if not self._engine.lease.valid:
+        if not self._runtime.lease.valid:
             return "this process has no valid Lease; check its link to the API server"
-        return "" if self._engine.store.shelf.loaded else "the state cannot be read"
+        return "" if self._runtime.store.client.loaded else "the state cannot be read"

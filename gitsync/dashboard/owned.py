@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gitsync.cluster.api import Api
 from gitsync.cluster.discovery import PODS, Resource
 from gitsync.cluster.errors import ApiError
-from gitsync.cluster.mirror import Mirror
+from gitsync.cluster.informer import Informer
 from gitsync.health.assess import assess, needs_hints
 from gitsync.model.errors import GitsyncError
 from gitsync.model.objects import Json, ObjectId, annotations, dig
@@ -59,7 +59,7 @@ class Owned:
         self._record: Record | None = None
         self._readers: dict[_Scope, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        self._found: dict[_Scope, Mirror[Child] | str] = {}  # or the reason why not
+        self._found: dict[_Scope, Informer[Child] | str] = {}  # or the reason why not
         self._by_owner: dict[ObjectId, list[tuple[str, Child]]] | None = None
         self._unwatched_namespaces = 0
         self.version = 0
@@ -102,8 +102,8 @@ class Owned:
         """With no UID, as for an object whose first sync is under way, the name decides."""
         if self._by_owner is None:
             self._by_owner = defaultdict(list)
-            mirrors = (found for found in self._found.values() if isinstance(found, Mirror))
-            for child in (child for mirror in mirrors for child in mirror.all().values()):
+            informers = (found for found in self._found.values() if isinstance(found, Informer))
+            for child in (child for informer in informers for child in informer.all().values()):
                 for key, owner_uid in child.owners:
                     self._by_owner[key].append((owner_uid, child))
         return [child for owner_uid, child in self._by_owner.get(owner, ()) if uid in ("", owner_uid)]
@@ -126,26 +126,28 @@ class Owned:
         """Goes on after a refusal, so that a right granted while the page is open takes effect."""
         while True:
             try:
-                await self._mirror(app, scope)
+                await self._informer(app, scope)
             except GitsyncError as error:
                 self._found[scope] = _explain(error, scope)
                 self._changed()
                 await asyncio.sleep(REREAD_SECONDS)
 
-    async def _mirror(self, app: str, scope: _Scope) -> None:
+    async def _informer(self, app: str, scope: _Scope) -> None:
         api = self._api_for(app) if scope.cluster else self._api
         if api is None:
             raise GitsyncError(f"this app runs in another cluster, {scope.cluster}. Look there with kubectl")
-        mirror = Mirror(api.acting_as(scope.user), scope.resource, scope.namespace, {}, _child, self._changed)
+        informer = Informer(
+            api.acting_as(scope.user), scope.resource, scope.namespace, {}, _child, self._changed
+        )
         try:
-            await mirror.load()
-            mirror.follow()
-            self._found[scope] = mirror
+            await informer.refresh()
+            informer.follow()
+            self._found[scope] = informer
             self._changed()
-            while not mirror.lost:
+            while not informer.lost:
                 await asyncio.sleep(REREAD_SECONDS)
         finally:
-            await mirror.close()
+            await informer.close()
 
     def _changed(self, *_: object) -> None:
         self._by_owner = None

@@ -18,7 +18,7 @@ MAX_DEPTH = 5
 # Up to this many objects, healthy branches start open too.
 SMALL_APP = 25
 
-_DEPARTURES = {
+_PRUNE_STATES = {
     "held": (Tone.ATTENTION, "Held"),
     "cleared": (Tone.PROGRESSING, "Leaving"),
     "kept": (Tone.PAUSED, "Kept"),
@@ -85,8 +85,8 @@ def _roots(view: AppView) -> Iterator[Node]:
         uid = entry.uid if entry else ""
         yield Node(key, TONE_OF[verdict.health], verdict.health, verdict.message, uid, facts)
     for key, reason in view.departing().items():
-        if (departure := inventory[key].departure) and key not in objects:
-            tone, word = _DEPARTURES[departure.state]
+        if (candidate := inventory[key].prune) and key not in objects:
+            tone, word = _PRUNE_STATES[candidate.state]
             yield Node(key, tone, word, reason or "No longer in Git", inventory[key].uid)
 
 

@@ -11,10 +11,11 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any
 from weakref import WeakSet
 
-from gitsync.model.errors import GitsyncError
+from gitsync.model.errors import GitsyncError, ManifestError
 from gitsync.model.masks import MASK as MASK
 from gitsync.model.masks import MIN_LENGTH, Masks
 from gitsync.model.objects import Json, annotations
@@ -101,6 +102,14 @@ def redact(text: str) -> str:
 def mask(text: str) -> str:
     """Redacted, and without the secrets of the app in force. Mask first, then cut or rewrap."""
     return redact(masks_in_force().hide(_process.hide(text)))
+
+
+def masked(error: GitsyncError) -> GitsyncError:
+    """The same error, with its text and its problems masked."""
+    error.args = (mask(str(error)),)
+    if isinstance(error, ManifestError):
+        error.problems = [replace(each, cause=mask(each.cause)) for each in error.problems]
+    return error
 
 
 def mask_for_any_app(text: str) -> str:

@@ -34,7 +34,7 @@ async def load_chart(job: Job, directory: str, above: tuple[str, ...] = ()) -> C
         raise refusal(
             join(directory, CHART), "this chart depends on itself", "Remove the file:// dependency."
         )
-    files = await asyncio.to_thread(job.checkout.read_folder, directory)
+    files = await job.checkout.in_thread(job.checkout.read_folder, directory)
     if CHART not in files:
         raise refusal(directory or ".", f"this folder has no {CHART}", "Check the path to the chart.")
     await asyncio.to_thread(_check_damage, job, files, directory)
@@ -136,7 +136,7 @@ async def _obtain(job: Job, directory: str, dependency: _Dependency, above: tupl
         job.readable.append(packed)
         return packed
     path = repository.removeprefix("file://")
-    found = await asyncio.to_thread(job.checkout.require, directory, path, dependency.where)
+    found = await job.checkout.in_thread(job.checkout.require, directory, path, dependency.where)
     files = await load_chart(job, found.path, above)
     # One chart may come in several versions, under aliases. Helm tells them apart by version alone.
     version = str(dig(settings_in(files, CHART, found.path), "version"))

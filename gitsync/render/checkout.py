@@ -2,15 +2,19 @@
 
 import os
 import posixpath
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeVar, TypeVarTuple
 
 from gitsync.model.errors import ManifestError, Problem, SourceError
 from gitsync.model.yamltext import Document, load_documents
 from gitsync.render.damage import refuse_damaged
-from gitsync.render.result import Inputs
+from gitsync.render.reads import UNAVAILABLE, Recorder
 from gitsync.source.listing import join
+from gitsync.source.threads import HostNeeded, in_thread
 from gitsync.source.tree import Entry, Tree
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 
 MAX_FILE_BYTES = 32 * 2**20
 MAX_TOTAL_BYTES = 256 * 2**20
@@ -31,14 +35,6 @@ def refusal(where: str, cause: str, fix: str = "") -> ManifestError:
     return ManifestError([Problem(cause, fix, where)])
 
 
-def is_unchanged(inputs: Inputs, tree: Tree) -> bool:
-    for path, known in inputs.items():
-        entry = tree.entry(path)
-        if (entry.id if entry else None) != known:
-            return False
-    return True
-
-
 def inside(directory: str, path: str, where: str) -> str:
     """`path` as seen from `directory`, normalised. Refuses one that leaves the repository."""
     joined = posixpath.normpath(posixpath.join(directory, path))
@@ -54,11 +50,24 @@ def inside(directory: str, path: str, where: str) -> str:
 class Checkout:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
-        self.inputs: dict[str, str | None] = {}
+        self.reads = Recorder()
         # Each link that `find` passed, with the path it leads to.
         self.links: dict[str, str] = {}
         self._bytes_left = MAX_TOTAL_BYTES
         self._files_left = MAX_FILES
+
+    async def in_thread(self, step: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        """For each step that may read a file or follow a link. It starts again if a file must be fetched."""
+
+        def attempt() -> T:
+            left = self._bytes_left, self._files_left
+            try:
+                return step(*arguments)
+            except HostNeeded:
+                self._bytes_left, self._files_left = left
+                raise
+
+        return await in_thread(attempt)
 
     def find(self, path: str) -> Found | None:
         """Follows links. Finding a directory does not depend on its content; `children` does."""
@@ -81,7 +90,7 @@ class Checkout:
     def _step(self, path: str, passed: list[str]) -> Found | None:
         entry = self.tree.entry(path)
         if entry is None or entry.kind != "directory":
-            self.inputs[path] = entry.id if entry else None
+            self.reads.note_file(path, entry)
         if entry is None:
             return None
         if entry.kind == "submodule":
@@ -114,8 +123,7 @@ class Checkout:
         return found.path, data
 
     def children(self, directory: str) -> Mapping[str, Entry]:
-        entry = self.tree.entry(directory)
-        self.inputs[directory] = entry.id if entry else None
+        self.reads.note_file(directory, self.tree.entry(directory))
         return self.tree.children(directory)
 
     def count(self, files: int, where: str) -> None:
@@ -144,6 +152,7 @@ class Checkout:
             contents = self.tree.read(paths, share)
         except SourceError:
             if share == MAX_FILE_BYTES:
+                self.reads.files.update(dict.fromkeys(paths, UNAVAILABLE))
                 raise
         else:
             self._spend(sum(map(len, contents)), paths[-1])

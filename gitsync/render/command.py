@@ -13,10 +13,14 @@ from gitsync.render.damage import damage_in
 from gitsync.render.job import Job
 from gitsync.render.output import from_file, read_output
 from gitsync.render.plain import matcher
+from gitsync.render.reads import Kind, Subject
 from gitsync.render.result import Part
 from gitsync.render.workspace import Layout, workspace
 from gitsync.source.listing import join
 from gitsync.tools.locations import find_program
+
+# A command may call any host, so commands share a limit of their own.
+_UNKNOWN_HOST = "commands"
 
 
 async def run_command(job: Job, command: Command, start: Found) -> Part:
@@ -27,21 +31,21 @@ async def run_command(job: Job, command: Command, start: Found) -> Part:
             "If you trust everyone who can push to it, set `renderer.trusted: true`."
         )
     directory = start.path if start.is_directory else posixpath.dirname(start.path)
-    layout = await asyncio.to_thread(_copy, job.checkout, directory, command.inputs, app.exclude)
+    layout = await job.checkout.in_thread(_copy, job.checkout, directory, command.inputs, app.exclude)
     job.damaged += (await asyncio.to_thread(damage_in, layout.files)).values()
-    job.may_recover = True
     env = {"PATH": os.environ.get("PATH", os.defpath), "GITSYNC_APP": app.name}
     env |= {"GITSYNC_NAMESPACE": app.namespace or "", **command.env}
     name, shown = posixpath.basename(program), directory or "."
-    async with job.turns, workspace(layout) as space:
-        (space.root / directory).mkdir(parents=True, exist_ok=True)
-        found = program if "/" in program or "PATH" in command.env else find_program(program)
-        done = await space.run([found, *arguments], directory, env, timeout=command.timeout)
-    if done.returncode:
-        fix = "Run it in that folder to see more."
-        if script := _script_with_crlf(layout, " ".join([*command.command, done.stderr])):
-            fix = f"{script} has CRLF line endings. Save it with LF."
-        raise refusal(shown, f"{name} failed: {space.complaint(done)}", fix)
+    with job.reads.reading(Subject(Kind.COMMAND, name)):
+        async with workspace(layout, hosts=[_UNKNOWN_HOST]) as space:
+            (space.root / directory).mkdir(parents=True, exist_ok=True)
+            found = program if "/" in program or "PATH" in command.env else find_program(program)
+            done = await space.run([found, *arguments], directory, env, timeout=command.timeout)
+        if done.returncode:
+            fix = "Run it in that folder to see more."
+            if script := _script_with_crlf(layout, " ".join([*command.command, done.stderr])):
+                fix = f"{script} has CRLF line endings. Save it with LF."
+            raise refusal(shown, f"{name} failed: {space.complaint(done)}", fix)
     part = await asyncio.to_thread(read_output, job, done.stdout, name, lambda each: from_file(each, shown))
     if not (part.manifests or part.problems) and not await asyncio.to_thread(
         load_documents, done.stdout, name

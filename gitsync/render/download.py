@@ -20,7 +20,9 @@ from gitsync.model.redact import protect
 from gitsync.render.archive import unpack_chart
 from gitsync.render.checkout import MAX_FILE_BYTES, refusal
 from gitsync.render.job import Job
+from gitsync.render.reads import Kind, Subject
 from gitsync.render.workspace import Layout, network_settings, workspace
+from gitsync.source.urls import host_of
 from gitsync.tools.locations import cache_dir, find_program
 
 TIMEOUT = 120
@@ -57,14 +59,15 @@ async def download(job: Job, chart: Pinned, where: str) -> bytes:
     access = job.app.helm if own else Helm()
     key = repr((chart, access.username, access.password))
     cached = cache_dir() / "charts" / f"{hashlib.sha256(key.encode()).hexdigest()}.tgz"
-    async with _pulling.setdefault(cached, asyncio.Lock()):
-        if archive := await asyncio.to_thread(_recall, cached):
+    subject = Subject(Kind.CHART, f"{chart.repository}/{chart.name}:{chart.version}")
+    with job.reads.reading(subject, version=chart.version):
+        async with _pulling.setdefault(cached, asyncio.Lock()):
+            if archive := await asyncio.to_thread(_recall, cached):
+                return archive
+            archive = await _pull(chart, access, where)
+            await asyncio.to_thread(unpack_chart, archive, where)  # Helm saves a proxy's error page too.
+            await asyncio.to_thread(_store, cached, archive)
             return archive
-        job.may_recover = True
-        archive = await _pull(chart, access, where)
-        await asyncio.to_thread(unpack_chart, archive, where)  # Helm saves a proxy's error page too.
-        await asyncio.to_thread(_store, cached, archive)
-        return archive
 
 
 async def _pull(chart: Pinned, access: Helm, where: str) -> bytes:
@@ -84,7 +87,7 @@ async def _pull(chart: Pinned, access: Helm, where: str) -> bytes:
         login_flags = [f"--username={access.username}", "--password-stdin"] if password else []
         add = [helm, "repo", "add", "source", chart.repository, *trust, *login_flags]
         steps = [add, [*pull, f"source/{chart.name}"]]
-    async with workspace(layout, in_memory=bool(password)) as space:
+    async with workspace(layout, in_memory=bool(password), hosts=[host_of(chart.repository)]) as space:
         for argv in steps:
             done = await space.run(argv, env=env, stdin=password.encode(), timeout=TIMEOUT)
             if done.returncode:

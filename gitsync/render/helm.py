@@ -103,7 +103,7 @@ async def _values(job: Job, base: str) -> dict[str, bytes]:
     """The files to give Helm, weakest first."""
 
     async def read(name: str) -> bytes:
-        path, data = await asyncio.to_thread(job.checkout.read_named, base, name, "`helm.valuesFiles`")
+        path, data = await job.checkout.in_thread(job.checkout.read_named, base, name, "`helm.valuesFiles`")
         job.readable.append({path: data})
         data = await decrypt(job, path, data)
         for document in await asyncio.to_thread(load_documents, data, path):

@@ -34,11 +34,11 @@ def words(text: str) -> list[str]:
 
 def public_words(job: Job, files: str) -> set[str]:
     """Those of the files as they are committed, the app's settings and the cluster's version."""
-    app = job.app
+    app, cluster = job.app, job.reads.capabilities
     texts = [_FROM_PROGRAMS, app.model_dump_json(include={"name", "namespace", "substitute"})]
-    texts += [str(app.helm.release_name), job.capabilities.version if job.capabilities else ""]
+    texts += [str(app.helm.release_name), cluster.version if cluster else ""]
     texts += (f"{path} {value}" for path, value in scalars(app.helm.values))
-    texts += job.capabilities.api_versions if job.capabilities else ()
+    texts += cluster.api_versions if cluster else ()
     return {word for text in (*texts, files) for word in words(text)}
 
 

@@ -62,7 +62,7 @@ async def _find(job: Job, holder: Holder, chart: Reference) -> tuple[str, dict[s
     home = join(homes[0].value if homes else "charts", f"{name}-{version}" if repository and version else "")
     path = join(home.rstrip("/"), name)
     committed, folder = (inside(holder.directory, each, where) for each in (path, held_inside(path)))
-    if found := await asyncio.to_thread(job.checkout.find, committed):
+    if found := await job.checkout.in_thread(job.checkout.find, committed):
         return folder, await load_chart(job, found.path)
     if not repository:
         raise refusal(where, f"there is no chart at {committed}", "Commit it, or give `repo` and `version`.")

@@ -9,7 +9,7 @@ from gitsync.config.app import App
 from gitsync.model.errors import ManifestError, Problem
 from gitsync.render.checkout import Checkout
 from gitsync.render.damage import Damage
-from gitsync.render.result import Capabilities
+from gitsync.render.reads import CAPABILITIES, Capabilities, Read, Recorder
 
 CapabilitySource = Callable[[], Awaitable[Capabilities]]
 T = TypeVar("T")
@@ -20,7 +20,7 @@ class Job:
     app: App
     checkout: Checkout
     source: CapabilitySource | None
-    # Held while a temporary folder exists, so that a thousand waiting apps do not each have one.
+    # Held while a folder for local work exists, so that a thousand waiting apps do not each have one.
     turns: asyncio.Semaphore
     notices: list[str] = field(default_factory=list)
     decrypted: set[str] = field(default_factory=set)
@@ -30,16 +30,15 @@ class Job:
     damaged: list[Damage] = field(default_factory=list)
     # Where a chart's dependency lies in the repository, by the chart's folder and what Helm calls it.
     subcharts: dict[tuple[str, str], str] = field(default_factory=dict)
-    # A failure may come from a key or the network, not from the files: it is not cached.
-    may_recover: bool = False
-    asked_cluster: bool = False
-    capabilities: Capabilities | None = None
+
+    @property
+    def reads(self) -> Recorder:
+        return self.checkout.reads
 
     async def ask_cluster(self) -> Capabilities | None:
-        if self.source and not self.capabilities:
-            self.capabilities = await self.source()
-        self.asked_cluster = True
-        return self.capabilities
+        capabilities = self.reads.capabilities or (await self.source() if self.source else None)
+        self.reads.note(CAPABILITIES, Read.of(capabilities))
+        return capabilities
 
     def branch(self) -> "Job":
         """For a piece of the render that keeps its own account of what it read."""

@@ -5,6 +5,7 @@ import json
 import posixpath
 import re
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -28,6 +29,7 @@ from gitsync.render.job import Job, together
 from gitsync.render.output import from_file, mark_unstable, read_output
 from gitsync.render.public import note_inputs
 from gitsync.render.quotes import marked_fields, with_marks
+from gitsync.render.reads import Kind, Subject
 from gitsync.render.references import PARENT, References, source_of
 from gitsync.render.result import Part
 from gitsync.render.sops import decrypt, may_hold_ciphertext, scalars
@@ -43,7 +45,7 @@ _Index = dict[tuple[str, str], dict[str, int]]
 
 
 async def build_kustomization(job: Job, directory: str, nested: bool) -> Part:
-    references, layout = await asyncio.to_thread(_gather, job, directory)
+    references, layout = await job.checkout.in_thread(_gather, job, directory)
     top = references.kustomizations[directory]
     if nested and top.body.get("kind") == "Component":
         return Part(
@@ -67,9 +69,10 @@ async def build_kustomization(job: Job, directory: str, nested: bool) -> Part:
     job.readable.append(written := {file: dump_yaml(body).encode() for file, body in bodies.items()})
     layout.files |= written
 
-    outputs = await _run(job, top.file, layout, remote=references.remote, has_charts=has_charts)
+    with job.reads.reading(*(Subject(Kind.REMOTE_BASE, host) for host in references.remote_hosts)):
+        outputs = await _run(job, top.file, layout, hosts=references.remote_hosts, has_charts=has_charts)
+        quoted = await _quoted_fields(job, top.file, references, bodies, layout, has_charts)
     tracer = _Tracer(directory, top.file, references, layout.files, index, keep_origins)
-    quoted = await _quoted_fields(job, top.file, references, bodies, layout, has_charts)
     part, *again = [
         await asyncio.to_thread(read_output, job, out, "kustomize", tracer, quoted) for out in outputs
     ]
@@ -129,7 +132,7 @@ async def _quoted_fields(
         return {}
     layout = replace(layout, files=layout.files | marked)
     try:
-        outputs = await _run(job, file, layout, remote=references.remote, has_charts=has_charts)
+        outputs = await _run(job, file, layout, hosts=references.remote_hosts, has_charts=has_charts)
     except ManifestError:
         cause = (
             "a quoted variable cannot be followed through this build, as a patch or replacement matches on it"
@@ -183,12 +186,11 @@ def _lacks_identity(body: Json) -> bool:
     return bool(body) and not (kind.endswith("List") or (kind and dig(body, "metadata", "name")))
 
 
-async def _run(job: Job, file: str, layout: Layout, *, remote: bool, has_charts: bool) -> list[bytes]:
+async def _run(job: Job, file: str, layout: Layout, *, hosts: set[str], has_charts: bool) -> list[bytes]:
     argv: list[str | Path] = [find_program("kustomize"), "build", "."]
     argv += ["--load-restrictor", "LoadRestrictionsRootOnly"]
-    env = {"GIT_ALLOW_PROTOCOL": "https:http:ssh" if remote else "none", "GIT_TERMINAL_PROMPT": "0"}
-    if remote:
-        job.may_recover = True
+    env = {"GIT_ALLOW_PROTOCOL": "https:http:ssh" if hosts else "none", "GIT_TERMINAL_PROMPT": "0"}
+    if hosts:
         env |= network_settings()
     runs = [env]
     if has_charts:
@@ -196,7 +198,8 @@ async def _run(job: Job, file: str, layout: Layout, *, remote: bool, has_charts:
         runs.append(env | ANOTHER_TIME_ZONE)
     reads_clock = has_charts and (await asyncio.to_thread(survey, layout.files, "")).reads_clock
     outputs: list[bytes] = []
-    async with job.turns, workspace(layout, in_memory=bool(job.decrypted)) as space:
+    turn = nullcontext() if hosts else job.turns
+    async with turn, workspace(layout, in_memory=bool(job.decrypted), hosts=hosts) as space:
         for variables in runs:
             if outputs and reads_clock:
                 await next_second()

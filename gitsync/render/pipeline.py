@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from gitsync.model.errors import ManifestError, Problem
 from gitsync.model.objects import ObjectId
 from gitsync.model.redact import mask, masks_in_force
-from gitsync.render.checkout import Found, inside, is_unchanged, refusal
+from gitsync.render.checkout import Found, inside, refusal
 from gitsync.render.checks import duplicates
 from gitsync.render.command import run_command
 from gitsync.render.helm import build_chart, build_published_chart
@@ -19,7 +19,8 @@ from gitsync.render.output import unstable_notice
 from gitsync.render.patches import apply_patches
 from gitsync.render.plain import BUILD_FILES, CHART, KUSTOMIZATIONS, Listing, ParsedFiles, Parser
 from gitsync.render.public import note_objects
-from gitsync.render.result import Capabilities, Inputs, Part, Render
+from gitsync.render.reads import Reads
+from gitsync.render.result import Part, Render
 from gitsync.source.listing import join
 
 MAX_NOTICES = 50
@@ -31,9 +32,7 @@ class Build:
     """What Kustomize or Helm made of one folder, and from what."""
 
     part: Part
-    inputs: Inputs
-    asked_cluster: bool
-    capabilities: Capabilities | None
+    reads: Reads
 
 
 @dataclass
@@ -68,12 +67,11 @@ class Pipeline:
         if len(notices) > MAX_NOTICES:
             notices[MAX_NOTICES:] = [f"... and {len(notices) - MAX_NOTICES} more notices"]
         tests = tuple(test for part in parts for test in part.tests)
-        instead = None if manifests or has_empty_list else await asyncio.to_thread(self._describe_path)
+        instead = None if manifests or has_empty_list else await job.checkout.in_thread(self._describe_path)
         return Render(
             tuple(manifests),
             tuple(map(mask, notices)),
-            job.checkout.inputs,
-            job.capabilities,
+            job.reads.freeze(),
             tests,
             masks_in_force(),
             instead,
@@ -97,12 +95,12 @@ class Pipeline:
     async def _gather(self) -> list[Part]:
         job = self.job
         if job.app.renderer:
-            return [await run_command(job, job.app.renderer, await asyncio.to_thread(self._locate))]
+            return [await run_command(job, job.app.renderer, await job.checkout.in_thread(self._locate))]
         if job.app.helm.chart:
-            return [await build_published_chart(job, self._base(await asyncio.to_thread(self._locate)))]
+            return [await build_published_chart(job, self._base(await job.checkout.in_thread(self._locate)))]
         parser = Parser(job, self.parsed_files)
         self.parts = parser.parts
-        base, listed = await asyncio.to_thread(self._list_and_parse, parser)
+        base, listed = await job.checkout.in_thread(self._list_and_parse, parser)
         steps = [self._build(found.path, base) for found in listed if found.is_directory]
         steps += [parser.parse_encrypted(*file) for file in parser.encrypted]
         await together(map(self._noting_problems, steps))
@@ -164,30 +162,27 @@ class Pipeline:
         try:
             if not (build and await self._still_holds(build, branch)):
                 children = job.checkout.tree.children(directory)
-                branch.checkout.inputs.update(
-                    (join(directory, name), children[name].id if name in children else None)
-                    for name in KUSTOMIZATIONS
-                )
+                for name in KUSTOMIZATIONS:
+                    branch.reads.note_file(join(directory, name), children.get(name))
                 if any(name in children for name in KUSTOMIZATIONS):
                     part = await build_kustomization(branch, directory, nested=directory != base)
                 else:
                     part = await build_chart(branch, directory, base)
                 part.notices += tuple(branch.notices)
-                build = Build(part, branch.checkout.inputs, branch.asked_cluster, branch.capabilities)
-            branch.checkout.inputs.update(build.inputs)
+                build = Build(part, branch.reads.freeze())
+            job.reads.include(build.reads)
             self.builds[directory], self.parts[directory] = build, build.part
+        except ManifestError:
+            job.reads.include(branch.reads.freeze())
+            raise
         finally:
-            job.checkout.inputs.update(branch.checkout.inputs)
-            job.may_recover |= branch.may_recover
             job.decrypted |= branch.decrypted
-            if branch.asked_cluster:
-                job.asked_cluster, job.capabilities = True, branch.capabilities
 
     @staticmethod
     async def _still_holds(build: Build, job: Job) -> bool:
-        if not is_unchanged(build.inputs, job.checkout.tree):
+        if not build.reads.hold_in(job.checkout.tree):
             return False
-        return not build.asked_cluster or build.capabilities == await job.ask_cluster()
+        return not build.reads.depend_on_cluster or build.reads.capabilities == await job.ask_cluster()
 
 
 def _failure(problems: list[Problem]) -> ManifestError:

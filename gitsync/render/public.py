@@ -59,7 +59,7 @@ def committed_text(job: Job) -> str:
 def app_names(job: Job) -> list[str]:
     app = job.app
     names = [app.name, app.namespace, app.path, app.helm.release_name, app.helm.chart]
-    return [name for name in (*names, *job.checkout.inputs) if name]
+    return [name for name in (*names, *job.reads.files) if name]
 
 
 def _identity(body: Json) -> Iterator[str]:

@@ -23,6 +23,7 @@ from gitsync.render.job import Job
 from gitsync.render.patches import read_patch
 from gitsync.render.plain import KUSTOMIZATIONS
 from gitsync.source.listing import join
+from gitsync.source.urls import host_of
 
 Role = Literal["resource", "patch", "secret", "data"]
 
@@ -113,7 +114,7 @@ class References:
     env_files: set[str] = field(default_factory=set)
     # The files of plugins' settings, with their new text where a path in them has changed.
     plugin_files: dict[str, str | None] = field(default_factory=dict)
-    remote: bool = False
+    remote_hosts: set[str] = field(default_factory=set)
     problems: list[Problem] = field(default_factory=list)
     _open: list[str] = field(default_factory=list)
     _walked: set[tuple[str, str | None]] = field(default_factory=set)
@@ -203,7 +204,7 @@ class References:
         if not self.job.app.kustomize.remote_bases:
             fix = "Commit a copy, or set `kustomize: {remoteBases: true}` on the app."
             raise refusal("", f"{address} is outside the repository", fix)
-        self.remote = True
+        self.remote_hosts.add(host_of(address))
         if not re.search(r"[?&](?:ref|version)=[^&]*\d|\.(?:ya?ml|json)$", address):
             notice = "is fetched only when the app's files change; give ?ref= a tag or a commit"
             self.job.notices.append(f"{address} {notice}")

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from dataclasses import dataclass, field, replace
+from functools import partial
 from weakref import WeakValueDictionary
 
 from gitsync.config.app import App
@@ -10,16 +11,18 @@ from gitsync.model.errors import GitsyncError, ManifestError, Problem
 from gitsync.model.events import Listener, Rendered
 from gitsync.model.masks import Masks
 from gitsync.model.redact import mask, masking
-from gitsync.render.checkout import Checkout, is_unchanged
+from gitsync.render.checkout import Checkout
 from gitsync.render.imported import Prepared, prepare
 from gitsync.render.job import CapabilitySource, Job
 from gitsync.render.pipeline import Build, Pipeline
 from gitsync.render.plain import ParsedFiles
-from gitsync.render.result import Capabilities, Inputs, Part, Render
+from gitsync.render.reads import Capabilities, Reads
+from gitsync.render.result import Part, Render
+from gitsync.source.threads import HostNeeded, in_thread, offline
 from gitsync.source.tree import Entry, Tree
 from gitsync.tools.run import MAX_RUNNING
 
-__all__ = ["Capabilities", "Render", "Renderer"]
+__all__ = ["Capabilities", "Reads", "Render", "Renderer"]
 
 # The tip, and the revision that drift is repaired from.
 RENDERS_KEPT = 2
@@ -31,9 +34,7 @@ _SETTINGS |= {"renderer", "substitute", "decryption", "flux", "argocd"}
 @dataclass(frozen=True, eq=False)
 class _Outcome:
     settings: str
-    inputs: Inputs
-    asked_cluster: bool
-    capabilities: Capabilities | None
+    reads: Reads
     result: Render | list[Problem]
     builds: dict[str, Build]
     parts: dict[str, Part]  # keeps them in the shared cache of parsed files
@@ -46,6 +47,7 @@ class _Outcome:
 
 @dataclass
 class _Flight:
+    job: Job
     task: asyncio.Task[_Outcome]
     callers: int = 0
 
@@ -101,12 +103,13 @@ class Renderer:
         """
         memory = self._apps.get(app.name) or self._apps.setdefault(app.name, _Memory(self.masks(app.name)))
         if app.flux or app.argocd:
-            app, tree = await asyncio.to_thread(memory.prepare, app, tree)
+            app, tree = await in_thread(partial(memory.prepare, app, tree))
         settings = memory.settings_of(app)
         for outcome in memory.outcomes:
-            if outcome.settings != settings or not is_unchanged(outcome.inputs, tree):
+            reads = outcome.reads
+            if outcome.settings != settings or not reads.hold_in(tree):
                 continue
-            if outcome.asked_cluster and outcome.capabilities != (capabilities and await capabilities()):
+            if reads.depend_on_cluster and reads.capabilities != (capabilities and await capabilities()):
                 continue
             if outcome is not memory.outcomes[0]:
                 memory.keep(outcome)
@@ -115,7 +118,7 @@ class Renderer:
         if key not in memory.flights:
             job = Job(app, Checkout(tree), capabilities, self._turns)
             with masking(memory.masks):
-                memory.flights[key] = _Flight(asyncio.create_task(self._render(job, memory, settings)))
+                memory.flights[key] = _Flight(job, asyncio.create_task(self._render(job, memory, settings)))
         flight = memory.flights[key]
         flight.callers += 1
         try:
@@ -134,12 +137,20 @@ class Renderer:
         if not (memory and memory.outcomes):
             return False
         try:
-            prepared, tree = memory.prepare(app, tree)
-        except GitsyncError:
+            with offline():
+                prepared, tree = memory.prepare(app, tree)
+        except (GitsyncError, HostNeeded):
             return False
         last = memory.outcomes[0]
         overridden = prepared is not app and memory.settings_of(prepared) != last.settings
-        return not overridden and is_unchanged(last.inputs, tree)
+        return not overridden and last.reads.hold_in(tree)
+
+    def paths_read(self, app_name: str) -> set[str]:
+        """By its last renders, and so far by those under way."""
+        if (memory := self._apps.get(app_name)) is None:
+            return set()
+        ended = (each.reads.files for each in memory.outcomes)
+        return set[str]().union(*ended, *(list(each.job.reads.files) for each in memory.flights.values()))
 
     def forget(self, app_name: str) -> None:
         self._apps.pop(app_name, None)
@@ -154,16 +165,16 @@ class Renderer:
             result = await pipeline.run()
         except ManifestError as error:
             result = [replace(problem, cause=mask(problem.cause)) for problem in error.problems]
-        source = settings, job.checkout.inputs, job.asked_cluster, job.capabilities
-        outcome = _Outcome(*source, result, pipeline.builds, pipeline.parts)
+        reads = result.reads if isinstance(result, Render) else job.reads.freeze()
+        outcome = _Outcome(settings, reads, result, pipeline.builds, pipeline.parts)
         if isinstance(result, Render):
             if self._listener:
                 self._listener(Rendered(job.app.name, len(result.manifests), time.monotonic() - started))
-        elif job.may_recover:
+        elif not reads.are_repeatable:
             return outcome
-        # A render of another commit, with the same inputs, may have finished meanwhile.
+        # A render of another commit, with the same reads, may have finished meanwhile.
         for other in memory.outcomes:
-            if (other.settings, other.inputs, other.asked_cluster, other.capabilities) == source:
+            if (other.settings, other.reads) == (settings, reads):
                 outcome = other
         memory.keep(outcome)
         return outcome

@@ -1,30 +1,18 @@
 """What a render gives, and the parts it is made of."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from gitsync.model.errors import Problem
 from gitsync.model.masks import Masks
 from gitsync.model.objects import Manifest, ObjectId
-
-Inputs = Mapping[str, str | None]
-
-
-@dataclass(frozen=True)
-class Capabilities:
-    version: str
-    api_versions: frozenset[str]  # group/version and group/version/Kind
-    unavailable: frozenset[str] = frozenset()  # each group/version whose backend does not answer
+from gitsync.render.reads import Reads
 
 
 @dataclass(frozen=True)
 class Render:
     manifests: tuple[Manifest, ...]
     notices: tuple[str, ...]
-    # Each path it depended on, with its Entry.id or None if absent. A directory stands for all below it.
-    inputs: Inputs
-    # Set only where the render used them.
-    capabilities: Capabilities | None
+    reads: Reads
     tests: tuple[ObjectId, ...] = ()  # Helm's test hooks, which are left out
     masks: Masks = field(default_factory=Masks, compare=False)  # the app's, the same for all its renders
     # With no manifests, what the path held. None if there are some, or an empty list says none are meant.

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from gitsync.config.rendering import Decryption
 from gitsync.model.errors import ManifestError, Problem, UsageError
 from gitsync.model.fields import FieldPath
 from gitsync.model.objects import Manifest, dig
@@ -17,6 +18,7 @@ from gitsync.model.yamltext import MAX_BYTES, decode, load_documents
 from gitsync.render.checkout import refusal
 from gitsync.render.checks import problem_at
 from gitsync.render.job import Job
+from gitsync.render.reads import Kind, Subject
 from gitsync.render.workspace import TIMEOUT, complaint
 from gitsync.tools.locations import find_program
 from gitsync.tools.run import Completed, run_program
@@ -73,9 +75,17 @@ async def decrypt(job: Job, path: str, data: bytes) -> bytes:
     if job.app.decryption is None:
         fix = "Set `decryption: {ageKey: {file: PATH}}` on the app, or exclude the file."
         raise refusal(path, "it is encrypted with SOPS, and the app has no key", fix)
-    job.may_recover = True
+    # Any key that fits gives the same plaintext.
+    with job.reads.reading(Subject(Kind.KEY, path), version="fits"):
+        text, plaintext = await _decrypt(job.app.decryption, path, data, form)
+    job.decrypted |= await asyncio.to_thread(_protect_secrets, text, plaintext, form, path)
+    return plaintext
+
+
+async def _decrypt(decryption: Decryption, path: str, data: bytes, form: str) -> tuple[str, bytes]:
+    """What sops was given, and what it gave."""
     try:
-        key = job.app.decryption.age_key.read()
+        key = decryption.age_key.read()
     except UsageError as error:
         raise refusal(path, f"it is encrypted with SOPS, but {error}", "Check `decryption.ageKey`.") from None
     text = await asyncio.to_thread(_for_age_alone, decode(data).replace("\r\n", "\n"), form, path)
@@ -89,8 +99,7 @@ async def decrypt(job: Job, path: str, data: bytes) -> bytes:
         if "failed to parse" in done.stderr and "identit" in done.stderr:
             cause, fix = "the app's key is not an age identity", "It should hold an AGE-SECRET-KEY- line."
         raise refusal(path, f"sops cannot decrypt it: {cause}", fix)
-    job.decrypted |= await asyncio.to_thread(_protect_secrets, text, done.stdout, form, path)
-    return done.stdout
+    return text, done.stdout
 
 
 async def _run_sops(text: str, form: str, key: str) -> Completed:

@@ -6,7 +6,7 @@ import re
 import tempfile
 import threading
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,11 +14,13 @@ from gitsync.model.errors import ToolError
 from gitsync.model.masks import MASK, MIN_LENGTH
 from gitsync.model.redact import mask, masks_in_force
 from gitsync.model.yamltext import MAX_BYTES
-from gitsync.tools.run import Completed, run_program
+from gitsync.tools.limits import HostLimits
+from gitsync.tools.run import MAX_RUNNING, Completed, run_program
 
 TIMEOUT = 60
 MAX_MESSAGE = 2000
 MEMORY_FOLDER = "/dev/shm"
+DOWNLOADS = HostLimits(per_host=MAX_RUNNING, shared=2 * MAX_RUNNING)
 
 _NETWORK_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR")
 
@@ -33,7 +35,8 @@ class Layout:
 
 
 class Workspace:
-    def __init__(self, in_memory: bool) -> None:
+    def __init__(self, in_memory: bool, has_slot: bool) -> None:
+        self._has_slot = has_slot
         parent = MEMORY_FOLDER if in_memory and os.access(MEMORY_FOLDER, os.W_OK) else None
         self._folder = tempfile.TemporaryDirectory(prefix="gitsync-render-", dir=parent)
         self.home = Path(self._folder.name).resolve()
@@ -82,6 +85,7 @@ class Workspace:
             stdin=stdin,
             timeout=timeout or TIMEOUT,
             max_output=MAX_BYTES,
+            has_slot=self._has_slot,
         )
         if done.returncode < 0:  # No fault of the files, so it must not be cached as one.
             raise ToolError(
@@ -95,19 +99,26 @@ class Workspace:
 
 
 @asynccontextmanager
-async def workspace(layout: Layout, *, in_memory: bool = False) -> AsyncIterator[Workspace]:
-    """`in_memory` keeps secrets off the disk, where the system has a folder in memory."""
-    space = None
-    try:
-        space = Workspace(in_memory)
-        await asyncio.to_thread(space.fill, layout)
-        yield space
-    except OSError as error:
-        place = MEMORY_FOLDER if in_memory else "the temporary folder (TMPDIR)"
-        raise ToolError(f"Cannot write the files to render: {error.strerror}. Check {place}.") from None
-    finally:
-        if space:
-            await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, space.remove))
+async def workspace(
+    layout: Layout, *, in_memory: bool = False, hosts: Collection[str] = ()
+) -> AsyncIterator[Workspace]:
+    """`in_memory` keeps secrets off the disk, where the system has a folder in memory.
+
+    `hosts` are those that its programs may wait for. Several count as one more host: were a slot of each
+    taken, a silent one would use up those of the others.
+    """
+    async with DOWNLOADS.slot(frozenset(hosts)) if hosts else nullcontext():
+        space = None
+        try:
+            space = Workspace(in_memory, has_slot=bool(hosts))
+            await asyncio.to_thread(space.fill, layout)
+            yield space
+        except OSError as error:
+            place = MEMORY_FOLDER if in_memory else "the temporary folder (TMPDIR)"
+            raise ToolError(f"Cannot write the files to render: {error.strerror}. Check {place}.") from None
+        finally:
+            if space:
+                await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, space.remove))
 
 
 def complaint(stderr: str, returncode: int, secrets: Iterable[str] = ()) -> str:

@@ -50,17 +50,28 @@ class Commands:
 
     def etcd(self) -> list[str]:
         return [
-            f"--data-dir={self._folder.path / 'etcd'}",
+            *self._etcd_member(),
             f"--listen-client-urls={self._etcd_url}",
             f"--advertise-client-urls={self._etcd_url}",
             f"--listen-peer-urls={self._etcd_peer_url}",
-            f"--initial-advertise-peer-urls={self._etcd_peer_url}",
-            f"--initial-cluster=default={self._etcd_peer_url}",
             "--unsafe-no-fsync",  # the data ends with the sandbox
             "--heartbeat-interval=20",  # a lone member has nobody to wait for
             "--election-timeout=200",
             "--logger=zap",
             "--log-level=error",
+        ]
+
+    def save_snapshot(self) -> list[str]:
+        return [f"--endpoints={self._etcd_url}", "snapshot", "save", str(self._folder.etcd_snapshot)]
+
+    def restore_snapshot(self) -> list[str]:
+        return ["snapshot", "restore", str(self._folder.etcd_snapshot), *self._etcd_member()]
+
+    def _etcd_member(self) -> list[str]:
+        return [
+            f"--data-dir={self._folder.etcd_data}",
+            f"--initial-advertise-peer-urls={self._etcd_peer_url}",
+            f"--initial-cluster=default={self._etcd_peer_url}",
         ]
 
     def api_server(self) -> list[str]:

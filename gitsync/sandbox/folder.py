@@ -23,6 +23,14 @@ class Folder:
     def audit_log(self) -> Path:
         return self.path / "audit.log"
 
+    @property
+    def etcd_data(self) -> Path:
+        return self.path / "etcd"
+
+    @property
+    def etcd_snapshot(self) -> Path:
+        return self.path / "etcd.snapshot"
+
     def write(self, name: str, text: str) -> Path:
         path = self.path / name
         path.touch(mode=0o600)

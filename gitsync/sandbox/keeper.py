@@ -43,6 +43,15 @@ class ControlPlane:
         self._kill("kube-apiserver")
         await self._start_api_server()
 
+    async def back_up_etcd(self) -> None:
+        await self._etcdctl(self._commands.save_snapshot())
+
+    async def restore_etcd(self) -> None:
+        self.stop()
+        shutil.rmtree(self._folder.etcd_data)
+        await self._etcdctl(self._commands.restore_snapshot())
+        await self.start()
+
     def stop(self) -> None:
         for name in list(self._processes):
             self._kill(name)
@@ -50,6 +59,20 @@ class ControlPlane:
     async def _start_api_server(self) -> None:
         self._spawn("kube-apiserver", self._commands.api_server())
         await self._wait_for("/readyz")
+
+    async def _etcdctl(self, arguments: list[str]) -> None:
+        process = await asyncio.create_subprocess_exec(
+            ensure_program("etcdctl"),
+            *arguments,
+            env=self._commands.environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+        )
+        _, errors = await process.communicate()
+        if process.returncode:
+            last_line = errors.decode(errors="replace").strip().rpartition("\n")[2]
+            raise ToolError(f"The sandbox's etcdctl failed ({last_line[-300:]}). Start the sandbox again.")
 
     def _spawn(self, name: str, flags: list[str]) -> None:
         prctl = ctypes.CDLL(None).prctl
@@ -103,10 +126,15 @@ def _reply(line: str) -> None:
         owner.write(f"{line}\n".encode())
 
 
-async def _serve(folder: Folder, audit: bool, restarts: asyncio.Queue[bytes]) -> None:
+async def _serve(folder: Folder, audit: bool, requested: asyncio.Queue[bytes]) -> None:
     commands = Commands(folder, audit=audit)
     async with Client(commands.server, commands.tokens[NODE], folder.ca_file) as client:
         control_plane = ControlPlane(folder, commands, client)
+        actions = {
+            b"restart": control_plane.restart_api_server,
+            b"back-up": control_plane.back_up_etcd,
+            b"restore": control_plane.restore_etcd,
+        }
         try:
             await control_plane.start()
             node = Node(client)
@@ -114,8 +142,8 @@ async def _serve(folder: Folder, audit: bool, restarts: asyncio.Queue[bytes]) ->
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(node.run())
                 _reply(f"ok {commands.server} {commands.tokens[ADMIN]}")
-                while await restarts.get():
-                    await control_plane.restart_api_server()
+                while command := await requested.get():
+                    await actions[command.strip()]()
                     _reply("ok")
         except* ToolError as errors:
             _reply(f"error {errors.exceptions[0]}")
@@ -125,12 +153,12 @@ async def _serve(folder: Folder, audit: bool, restarts: asyncio.Queue[bytes]) ->
 
 async def _keep(folder: Folder, audit: bool) -> None:
     loop = asyncio.get_running_loop()
-    restarts: asyncio.Queue[bytes] = asyncio.Queue()
-    serving = asyncio.create_task(_serve(folder, audit, restarts))
+    requested: asyncio.Queue[bytes] = asyncio.Queue()
+    serving = asyncio.create_task(_serve(folder, audit, requested))
 
     def read_command() -> None:
         if command := sys.stdin.buffer.readline():
-            restarts.put_nowait(command)
+            requested.put_nowait(command)
         else:
             loop.remove_reader(sys.stdin)
             serving.cancel()

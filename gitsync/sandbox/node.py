@@ -1,4 +1,4 @@
-"""The simulated node: it mirrors a few kinds by watch, and makes the writes that its rules ask for."""
+"""The simulated node: it informers a few kinds by watch, and makes the writes that its rules ask for."""
 
 import asyncio
 from collections import defaultdict
@@ -45,11 +45,11 @@ class Node:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             for resource in _WATCHED:
-                tasks.create_task(self._mirror(resource))
+                tasks.create_task(self._informer(resource))
             for _ in range(WORKERS):
                 tasks.create_task(self._work())
 
-    async def _mirror(self, resource: str) -> None:
+    async def _informer(self, resource: str) -> None:
         """Lists afresh whenever a watch ends, for as long as the sandbox lives."""
         while True:
             with suppress(*FAILURES, orjson.JSONDecodeError):  # a killed server may leave half a line

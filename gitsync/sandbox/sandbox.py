@@ -68,9 +68,20 @@ class Sandbox:
 
     def restart_api_server(self) -> None:
         """Kills it, as a crash would, and returns when it serves again at the same address."""
+        self._ask("restart")
+
+    def back_up_etcd(self) -> None:
+        """Takes a snapshot, in place of any earlier one."""
+        self._ask("back-up")
+
+    def restore_etcd(self) -> None:
+        """Restarts the control plane from the snapshot, so objects and resource versions go back in time."""
+        self._ask("restore")
+
+    def _ask(self, command: str) -> None:
         assert self._keeper.stdin
         with suppress(BrokenPipeError):  # the reply explains
-            os.write(self._keeper.stdin.fileno(), b"restart\n")
+            os.write(self._keeper.stdin.fileno(), f"{command}\n".encode())
         self._reply()
 
     def _reply(self) -> str:

@@ -11,6 +11,8 @@ from gitsync.model.errors import SourceError
 from gitsync.source import failures
 from gitsync.source.process import GitFailed, Job
 from gitsync.source.remote import NAME, Remote
+from gitsync.source.threads import require_host
+from gitsync.source.urls import host_of
 from gitsync.tools.locations import cache_dir
 
 HISTORY = 200
@@ -49,12 +51,21 @@ class Cache:
         self.remote = remote
         self._home = cache_dir() / "git" / remote.cache_name()
         self.path = self._home / "repository"
+        self._set_aside = self._home / "old"
         self.packs = self.path / "objects" / "pack"
         self.tips = self.path / "refs" / "tips"
         self.uses_filter = True
 
+    def readable(self) -> Iterator[Path]:
+        """Where to look without the lock. What `afresh` set aside still serves while its fetch hangs."""
+        yield self.path
+        if self._set_aside.exists():
+            yield self._set_aside
+
     @contextmanager
     def locked(self, job: Job) -> Iterator[None]:
+        # Even with nothing to fetch: whoever has the lock now may be waiting for the host.
+        require_host(host_of(self.remote.address.url))
         try:
             self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
             with (self._home / "lock").open("w") as lock:
@@ -82,7 +93,7 @@ class Cache:
     @contextmanager
     def afresh(self) -> Iterator[None]:
         """Starts from an empty repository. If that fails too, the old one was not to blame and returns."""
-        old = self._home / "old"
+        old = self._set_aside
         shutil.rmtree(old, ignore_errors=True)
         if self.path.exists():
             self.path.rename(old)

@@ -5,6 +5,7 @@ import shutil
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
+from pathlib import Path
 from typing import TypeVar
 
 from gitsync.model.errors import SourceError
@@ -50,36 +51,38 @@ class Repository:
         return self._update(job, lambda: self._fetch_ref(job, ref))
 
     def commit(self, job: Job, revision: str) -> Snapshot:
-        with suppress(Damaged):
-            if snapshot := self._load(job, revision):
-                return snapshot
+        for place in self.cache.readable():
+            with suppress(Damaged):
+                if snapshot := self._load(job, revision, place):
+                    return snapshot
         return self._update(job, lambda: self._load_fetched(job, self._fetch_commit(job, revision)))
 
     def blobs(self, job: Job, revision: str, ids: Sequence[str], max_bytes: int) -> dict[str, bytes]:
         found: dict[str, bytes] = {}
 
-        def missing() -> list[str]:
+        def missing(place: Path) -> list[str]:
             wanted = [blob_id for blob_id in dict.fromkeys(ids) if blob_id not in found]
             if wanted:
-                with objects.reading(job, self.cache.path) as reader:
+                with objects.reading(job, place) as reader:
                     found.update(blob for blob in reader.read(wanted, max_bytes) if blob)
             return [blob_id for blob_id in wanted if blob_id not in found]
 
         def fetch_missing() -> None:
             self._fetch_commit(job, revision)
-            if wanted := missing():
+            if wanted := missing(self.cache.path):
                 try:
                     self.cache.fetch(job, wanted, negotiate=False)
                 except GitFailed as failure:
                     if not failures.known_cause(failure):
                         self.cache.uses_filter = False  # The next try, on an empty cache, brings every file.
                     raise
-            if wanted := missing():
+            if wanted := missing(self.cache.path):
                 raise Damaged(f"the file {wanted[0]} is missing")
 
-        with suppress(Damaged):
-            if not missing():
-                return found
+        for place in self.cache.readable():
+            with suppress(Damaged):
+                if not missing(place):
+                    return found
         self._update(job, fetch_missing)
         return found
 
@@ -178,15 +181,15 @@ class Repository:
         return found
 
     def _load_fetched(self, job: Job, tip: str) -> Snapshot:
-        if snapshot := self._load(job, tip):
+        if snapshot := self._load(job, tip, self.cache.path):
             return snapshot
         raise Damaged(f"{tip} is not a commit")
 
-    def _load(self, job: Job, tip: str) -> Snapshot | None:
+    def _load(self, job: Job, tip: str, place: Path) -> Snapshot | None:
         last = self._last
         if last and last.commit.revision == tip:
             return last
-        with objects.reading(job, self.cache.path) as reader:
+        with objects.reading(job, place) as reader:
             if not (commit := reader.read([f"{tip}^{{commit}}"])[0]):
                 return None
             root_id = objects.root_of(commit)

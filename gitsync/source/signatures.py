@@ -1,6 +1,7 @@
 """Accepts only commits that one of an app's listed keys has signed."""
 
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from gitsync.config.source import SignedBy
@@ -41,10 +42,11 @@ def verify(job: Job, repository: Repository, revision: str, signed_by: SignedBy)
                 raise SourceError(
                     f"{file} holds no OpenPGP key. Make it with gpg --export --armor."
                 ) from None
-        try:
-            job.git(repository.cache.path, "verify-commit", revision, setup=setup)
-        except GitFailed:
-            raise SourceError(
-                f"{subject} has no valid signature from a key listed in signedBy. "
-                "Push a commit signed with one, or list the signer's current key."
-            ) from None
+        for place in repository.cache.readable():
+            with suppress(GitFailed):
+                job.git(place, "verify-commit", revision, setup=setup)
+                return
+    raise SourceError(
+        f"{subject} has no valid signature from a key listed in signedBy. "
+        "Push a commit signed with one, or list the signer's current key."
+    )

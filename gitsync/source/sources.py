@@ -22,14 +22,15 @@ from gitsync.source.directory import read_directory
 from gitsync.source.process import Job
 from gitsync.source.remote import Remote
 from gitsync.source.repository import FULL_COMMIT, GitTree, Repository
-from gitsync.source.sharing import Rounds
+from gitsync.source.single_flight import SingleFlight
+from gitsync.source.threads import in_thread, stop_on_cancel
 from gitsync.source.tree import Snapshot
 
 T = TypeVar("T")
 
 MIN_TIMEOUT = 60
-# Threads of our own, so that stalled remotes cannot take the ones that render.
-MAX_FETCHES = 32
+# For directories and the cache. They are our own, so that a fetch does not queue behind renders.
+LOCAL_THREADS = 16
 KEPT_REVISIONS = 4
 COMPACTION_GRACE = 2
 
@@ -50,9 +51,9 @@ def source_key(app: App) -> Hashable:
 
 @dataclass
 class _Source:
-    fetches: Rounds[Snapshot] = field(default_factory=Rounds)
+    fetches: SingleFlight[Snapshot] = field(default_factory=SingleFlight)
     latest: Snapshot | None = None
-    lookups: dict[str, Rounds[Snapshot]] = field(default_factory=lambda: defaultdict(Rounds))
+    lookups: dict[str, SingleFlight[Snapshot]] = field(default_factory=lambda: defaultdict(SingleFlight))
     older: dict[str, Snapshot] = field(default_factory=dict)
 
     def known(self, revision: str) -> Snapshot | None:
@@ -67,7 +68,7 @@ class Sources:
         self._listener = listener or (lambda _: None)
         self._timeout = timeout
         self._sources: dict[Hashable, _Source] = defaultdict(_Source)
-        self._threads = ThreadPoolExecutor(MAX_FETCHES, "gitsync-git")
+        self._threads = ThreadPoolExecutor(LOCAL_THREADS, "gitsync-git")
         self._compactions: dict[Repository, asyncio.Task[None]] = {}
         self._lock = threading.Lock()
         self._repositories: dict[Remote, Repository] = {}
@@ -84,11 +85,11 @@ class Sources:
         source = self._sources[source_key(app)]
         if snapshot := source.known(revision):
             return snapshot
-        rounds = source.lookups[revision]
+        flights = source.lookups[revision]
         try:
-            return await rounds.join(lambda: self._look_up(app, source, revision))
+            return await flights.join(lambda: self._look_up(app, source, revision))
         finally:
-            if all(task.done() for task in rounds.tasks):
+            if all(task.done() for task in flights.tasks):
                 source.lookups.pop(revision, None)
 
     async def close(self) -> None:
@@ -96,14 +97,16 @@ class Sources:
         tasks = [
             task
             for source in self._sources.values()
-            for rounds in (source.fetches, *source.lookups.values())
-            for task in rounds.tasks
+            for flights in (source.fetches, *source.lookups.values())
+            for task in flights.tasks
         ]
         for task in tasks:
             task.cancel()
         # A cache that only one-shot commands use would otherwise never be compacted.
         if compactions := list(self._compactions.values()):
             await asyncio.wait(compactions, timeout=COMPACTION_GRACE)
+        for compacting in compactions:
+            compacting.cancel()
         with self._lock:
             for job in self._jobs:
                 job.stop()
@@ -113,7 +116,7 @@ class Sources:
     async def _fetch(self, app: App, source: _Source) -> Snapshot:
         started, repo = time.monotonic(), urls.display(app.repo)
         try:
-            snapshot = await self._in_thread(app, lambda job: self._read(job, app, source, None))
+            snapshot = await self._read(app, source, None)
         except GitsyncError as error:
             self._listener(Fetched(repo, time.monotonic() - started, str(error)))
             raise
@@ -123,27 +126,32 @@ class Sources:
         return snapshot
 
     async def _look_up(self, app: App, source: _Source, revision: str) -> Snapshot:
-        snapshot = source.known(revision) or await self._in_thread(
-            app, lambda job: self._read(job, app, source, revision)
-        )
+        snapshot = source.known(revision) or await self._read(app, source, revision)
         source.older[revision] = snapshot
         if len(source.older) > KEPT_REVISIONS:
             del source.older[next(iter(source.older))]
         return snapshot
 
-    def _read(self, job: Job, app: App, source: _Source, revision: str | None) -> Snapshot:
-        if (url := _git_url(app)) is None:
-            snapshot = _read_directory(app, revision)
-            return source.known(snapshot.commit.revision) or snapshot
-        repository = self._repository(app, Remote(urls.parse(url), app.auth))
-        if revision is None:
-            snapshot = repository.latest(job, app.ref)
-        elif FULL_COMMIT.fullmatch(revision):
-            snapshot = repository.commit(job, revision)
-        else:
-            raise SourceError(f"{revision[:80]!r} is not a commit of {repository.remote}. Give a full SHA.")
+    async def _read(self, app: App, source: _Source, revision: str | None) -> Snapshot:
+        # Two steps, so that a submodule on another host does not fetch its parent again.
+        repository, snapshot = await self._in_thread(app, lambda job: self._find(job, app, revision))
         if known := source.known(snapshot.commit.revision):
             return known
+        if repository is None:
+            return snapshot
+        return await self._in_thread(app, lambda job: self._complete(job, app, repository, snapshot))
+
+    def _find(self, job: Job, app: App, revision: str | None) -> tuple[Repository | None, Snapshot]:
+        if (url := _git_url(app)) is None:
+            return None, _read_directory(app, revision)
+        repository = self._repository(app, Remote(urls.parse(url), app.auth))
+        if revision is None:
+            return repository, repository.latest(job, app.ref)
+        if not FULL_COMMIT.fullmatch(revision):
+            raise SourceError(f"{revision[:80]!r} is not a commit of {repository.remote}. Give a full SHA.")
+        return repository, repository.commit(job, revision)
+
+    def _complete(self, job: Job, app: App, repository: Repository, snapshot: Snapshot) -> Snapshot:
         if app.signed_by:
             signatures.verify(job, repository, snapshot.commit.revision, app.signed_by)
         used = [repository]
@@ -171,6 +179,7 @@ class Sources:
     def _running(self, job: Job) -> Iterator[Job]:
         with self._lock:
             self._jobs.add(job)
+        stop_on_cancel(job)
         try:
             with job:
                 yield job
@@ -184,21 +193,11 @@ class Sources:
                 self._jobs.discard(job)
 
     async def _in_thread(self, app: App, work: Callable[[Job], T]) -> T:
-        job = self._job(app)
-
         def run() -> T:
-            with self._running(job):
+            with self._running(self._job(app)) as job:
                 return work(job)
 
-        started = self._threads.submit(run)
-        try:
-            return await asyncio.wrap_future(started)
-        except asyncio.CancelledError:
-            job.stop()
-            if not started.cancel():
-                with suppress(GitsyncError):
-                    await asyncio.wrap_future(started)
-            raise
+        return await in_thread(run, self._threads)
 
     def _start_compactions(self, app: App) -> None:
         while self._crowded:

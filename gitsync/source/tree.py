@@ -18,7 +18,8 @@ class Tree(ABC):
     """Never changes once made. Paths are normalised POSIX paths from the root, which is "".
 
     Links are not followed: `read` gives a link's target. `submodule` is one that was not fetched.
-    The methods may block, and are safe to call from several threads.
+    The listing is in memory. `read` blocks and may fetch, so call it through `threads.in_thread`.
+    The methods are safe to call from several threads.
     """
 
     @abstractmethod

@@ -24,6 +24,7 @@ _SSH_ALIASES = {
     "altssh.gitlab.com": "gitlab.com",
     "altssh.bitbucket.org": "bitbucket.org",
 }
+_PORTS = {"http": 80, "https": 443, "oci": 443, "ssh": 22}
 _AZURE = "dev.azure.com"
 
 
@@ -43,11 +44,25 @@ class Address:
 
     @property
     def origin(self) -> tuple[str, str, int | None]:
-        return self.scheme, self.host, self.port or {"http": 80, "https": 443, "ssh": 22}.get(self.scheme)
+        return self.scheme, self.host, self.port or _PORTS.get(self.scheme)
 
 
 def is_git_url(text: str) -> bool:
     return bool(_URL.match(text) or _SCP.match(text))
+
+
+def host_of(text: str) -> str:
+    """`host:port` of a repository, a chart repository or a remote base, without credentials."""
+    text = re.sub(r"(?i)^git::", "", text)
+    if "://" not in text:
+        user, host = re.split(r"[/:]", text)[0].rpartition("@")[::2]
+        scp = _SCP.match(text)
+        text = f"{'ssh' if user else 'https'}://{scp['host'] if scp else host}"
+    try:
+        parts = urlsplit(display(text))
+        return f"{parts.hostname or ''}:{parts.port or _PORTS.get(parts.scheme, '')}"
+    except ValueError:
+        return ""  # Whoever is given the address says what is wrong with it.
 
 
 def display(text: str) -> str:

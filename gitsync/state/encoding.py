@@ -5,6 +5,7 @@ import dataclasses
 import hashlib
 import zlib
 from collections.abc import Mapping
+from itertools import accumulate
 
 import orjson
 
@@ -13,14 +14,15 @@ from gitsync.model.changes import Change
 from gitsync.model.objects import Json, ObjectId
 from gitsync.model.status import Health, Verdict
 from gitsync.state import inventory, layout
+from gitsync.state.client import has_other_writer
 from gitsync.state.inventory import Entry
 from gitsync.state.record import Claim, Record, Status
-from gitsync.state.shelf import has_other_writer
 
 MAX_HISTORY = 20
 MAX_DRIFT = 20
 MAX_LISTED = 50
 MAX_RELEASED = 1000
+MAX_SETTINGS_BYTES = 128 * 2**10
 MAX_FIELDS = 8
 MAX_MESSAGES = 100
 # What the fullest status leaves of a ConfigMap's 1 MiB, with room to spare.
@@ -45,11 +47,16 @@ def _size_in_json(text: str) -> int:
     return len(orjson.dumps(text)) - 2
 
 
+def clip_message(text: str) -> str:
+    return clip(text, 8000)
+
+
 def fit(status: Status) -> Status:
     return status.but(
-        message=clip(status.message, 8000),
+        message=clip_message(status.message),
         causes=tuple((key, clip(cause, 600)) for key, cause in status.causes[:MAX_LISTED]),
         contested=status.contested[:MAX_LISTED],
+        settings=_within(status.settings, MAX_SETTINGS_BYTES),
         released=status.released[:MAX_RELEASED],
         notices=tuple(clip(notice, 500) for notice in status.notices[:MAX_HISTORY]),
         pending=tuple(map(fit_change, status.pending[:MAX_LISTED])),
@@ -57,6 +64,11 @@ def fit(status: Status) -> Status:
         drift=tuple(each.but(change=fit_change(each.change)) for each in status.drift[:MAX_DRIFT]),
         history=tuple(each.but(message=clip(each.message, 600)) for each in status.history[:MAX_HISTORY]),
     )
+
+
+def _within(settings: dict[str, str], size: int) -> dict[str, str]:
+    totals = accumulate(map(len, settings.values()))
+    return {name: text for (name, text), total in zip(settings.items(), totals, strict=True) if total <= size}
 
 
 def fit_change(change: Change) -> Change:
@@ -87,6 +99,8 @@ def encode(record: Record, namespace: str, previous: Record) -> tuple[Json, list
             "messages": orjson.dumps(_messages(record, order)).decode(),
         },
     )
+    if previous.stored:  # A copy that a backup tool restores has another.
+        body["data"]["uid"] = previous.stored["metadata"]["uid"]
     letters = "".join(_LETTERS[record.verdicts.get(key, _FINE).health] for key in order)
     body["binaryData"] = {"health": _text(zlib.compress(letters.encode()))}
     if previous.stored and record.inventory == previous.inventory and record.damaged == previous.damaged:
@@ -140,8 +154,11 @@ def decode(body: Json, chunks: Mapping[str, Json]) -> Record:
         return Record(name, damaged=True, stored=body)
     try:
         entries = _inventory(body, chunks)
+        is_copy = "uid" in data and data["uid"] != body["metadata"].get("uid")
         verdicts = _verdicts(body, sorted(entries))
-        return Record(name, status, claim, entries, verdicts, restored=has_other_writer(body), stored=body)
+        return Record(
+            name, status, claim, entries, verdicts, restored=is_copy or has_other_writer(body), stored=body
+        )
     except (KeyError, IndexError, TypeError, ValueError, zlib.error):
         return Record(name, status.but(health=Health.UNKNOWN), claim, damaged=True, stored=body)
 

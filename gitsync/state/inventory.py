@@ -25,7 +25,7 @@ class Origin(StrEnum):
     STRAY = "stray"  # it had the app's marks, though the inventory lacked it
 
 
-class Departure(NamedTuple):
+class PruneCandidate(NamedTuple):
     """Git no longer has the object."""
 
     revision: str  # the one that dropped it
@@ -51,9 +51,10 @@ class Entry(NamedTuple):
     hook: bool = False
     run: Run | None = None
     reload: str = ""  # digest of the configuration that its pods last started with
-    departure: Departure | None = None
+    prune: PruneCandidate | None = None
     members: str = ""  # digests of what Git put in its atomic lists and maps
     origin: Origin = Origin.UNKNOWN
+    approved: bool = False  # a person has seen what its prune takes along
 
 
 Inventory = Mapping[ObjectId, Entry]
@@ -80,14 +81,15 @@ def pack(inventory: Inventory) -> bytes:
 
 def _row(object_id: ObjectId, entry: Entry) -> list[Any]:
     row: list[Any] = [*object_id, entry.version, entry.plural, entry.uid, entry.digest, entry.fingerprint]
-    if entry.hook or entry.run or entry.reload or entry.departure or entry.members or entry.origin:
+    if entry.hook or entry.run or entry.reload or entry.prune or entry.members or entry.origin:
         extras = {
             "hook": entry.hook,
             "run": entry.run and entry.run._asdict(),
             "reload": entry.reload,
-            "departure": entry.departure and entry.departure._asdict(),
+            "departure": entry.prune and entry.prune._asdict(),
             "members": entry.members,
             "origin": entry.origin,
+            "approved": entry.approved,
         }
         row.append({key: value for key, value in extras.items() if value})
     return row
@@ -112,6 +114,7 @@ def _entry(
         run=Run(**extras["run"]) if "run" in extras else None,
         reload=extras.get("reload", ""),
         members=extras.get("members", ""),
-        departure=Departure(**extras["departure"]) if "departure" in extras else None,
+        prune=PruneCandidate(**extras["departure"]) if "departure" in extras else None,
+        approved=extras.get("approved", False),
         origin=Origin(extras.get("origin", "")),
     )

@@ -1,14 +1,25 @@
-"""The key for digests of secrets, so that stored state lets nobody test a guess at one."""
+"""The key for digests of secrets and for stored settings, so that state gives no secret away."""
 
 import asyncio
 import base64
 import hashlib
 import secrets
+import time
+import zlib
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from gitsync.cluster.api import Api
 from gitsync.cluster.discovery import SECRETS
 from gitsync.state import layout
-from gitsync.state.shelf import Conflict, Shelf, StateForbidden
+from gitsync.state.client import Conflict, StateClient, StateForbidden
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+_NONCE_BYTES = 12
+# How long a refusal is believed before asking again.
+REFUSAL_SECONDS = 10
 
 
 class DigestKey:
@@ -21,6 +32,24 @@ class DigestKey:
             f"{self._id}:{hashlib.blake2b(digest.encode(), key=self._material, digest_size=10).hexdigest()}"
         )
 
+    def encrypt(self, content: bytes) -> str:
+        nonce = secrets.token_bytes(_NONCE_BYTES)
+        return base64.b64encode(nonce + self._cipher().encrypt(nonce, zlib.compress(content), None)).decode()
+
+    def decrypt(self, text: str) -> bytes | None:
+        """None for what another key encrypted, or someone has changed."""
+        from cryptography.exceptions import InvalidTag
+
+        with suppress(InvalidTag, ValueError):
+            raw = base64.b64decode(text)
+            return zlib.decompress(self._cipher().decrypt(raw[:_NONCE_BYTES], raw[_NONCE_BYTES:], None))
+        return None
+
+    def _cipher(self) -> "AESGCM":
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+        return AESGCM(hashlib.blake2b(b"settings", key=self._material, digest_size=32).digest())
+
 
 def differs(recorded: str, current: str) -> bool:
     """True only for a known change. A missing digest, or one under another key, says nothing."""
@@ -30,23 +59,23 @@ def differs(recorded: str, current: str) -> bool:
 
 class KeyKeeper:
     def __init__(self, api: Api, namespace: str) -> None:
-        self._shelf = Shelf(api, SECRETS, namespace)
-        self._key: DigestKey | None = None
-        self._forbidden = False
+        self._client = StateClient(api, SECRETS, namespace)
+        self.known: DigestKey | None = None
+        self._forbidden_until = 0.0
         self._lock = asyncio.Lock()
 
     async def get(self, *, create: bool) -> DigestKey | None:
         """None for a caller who may not have it; such a caller falls back to dry runs."""
         async with self._lock:
-            if self._key is None and not self._forbidden:
+            if self.known is None and time.monotonic() >= self._forbidden_until:
                 try:
-                    self._key = await self._read() or (await self._create() if create else None)
+                    self.known = await self._read() or (await self._create() if create else None)
                 except StateForbidden:
-                    self._forbidden = True
-            return self._key
+                    self._forbidden_until = time.monotonic() + REFUSAL_SECONDS
+            return self.known
 
     async def _read(self) -> DigestKey | None:
-        body = await self._shelf.get(layout.name_of(layout.KEY))
+        body = await self._client.get(layout.name_of(layout.KEY))
         material = ((body or {}).get("data") or {}).get("key")
         return DigestKey(base64.b64decode(material)) if material else None
 
@@ -55,11 +84,11 @@ class KeyKeeper:
         body = {
             "apiVersion": "v1",
             "kind": "Secret",
-            "metadata": layout.metadata(layout.KEY, "", self._shelf.namespace),
+            "metadata": layout.metadata(layout.KEY, "", self._client.namespace),
             "data": {"key": base64.b64encode(material).decode()},
         }
         try:
-            await self._shelf.swap(body, None)
+            await self._client.swap(body, None)
         except Conflict:
             return await self._read()
         return DigestKey(material)

@@ -15,7 +15,7 @@ REQUESTS = "requests"
 WAKE = "wake"
 KEY = "key"
 PROCESS = "process"
-SEAT = "seat"
+SHARD = "seat"
 
 
 def name_of(sort: str, suffix: str = "") -> str:
@@ -33,7 +33,7 @@ def is_reserved(object_id: ObjectId) -> bool:
     sorts = {
         ("", "ConfigMap"): (APP, INVENTORY, REPO, REQUESTS, WAKE),
         ("", "Secret"): (KEY,),
-        ("coordination.k8s.io", "Lease"): (PROCESS, SEAT),
+        ("coordination.k8s.io", "Lease"): (PROCESS, SHARD),
     }.get(object_id.type, ())
     return object_id.name.startswith("gitsync-") and sort_of(object_id.name)[0] in sorts
 

@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from gitsync.model.errors import GitsyncError, StateError
 from gitsync.model.objects import Json
 from gitsync.state import layout
-from gitsync.state.shelf import Conflict, Shelf
+from gitsync.state.client import Conflict, StateClient
 
 # Allowed between API servers' clocks, where a lease is judged by its timestamp alone.
 CLOCK_SKEW_SECONDS = 3
@@ -26,12 +26,12 @@ class LeaseLost(StateError):
         )
 
 
-def lease_body(shelf: Shelf, sort: str, suffix: str, holder: str, seconds: float) -> Json:
-    now = datetime.fromtimestamp(shelf.api.server_time(), UTC)
+def lease_body(client: StateClient, sort: str, suffix: str, holder: str, seconds: float) -> Json:
+    now = datetime.fromtimestamp(client.api.server_time(), UTC)
     return {
         "apiVersion": "coordination.k8s.io/v1",
         "kind": "Lease",
-        "metadata": layout.metadata(sort, suffix, shelf.namespace),
+        "metadata": layout.metadata(sort, suffix, client.namespace),
         "spec": {
             "holderIdentity": holder,
             "leaseDurationSeconds": math.ceil(seconds),
@@ -63,10 +63,10 @@ class ProcessLease:
     After any lapse the process goes on under a new `holder`, so nothing it claimed before is still its own.
     """
 
-    def __init__(self, shelf: Shelf, seconds: float, *, daemon: bool) -> None:
+    def __init__(self, client: StateClient, seconds: float, *, daemon: bool) -> None:
         host = re.sub("[^a-z0-9]+", "-", socket.gethostname().lower())[:50].strip("-")
         self._suffix = f"{'daemon' if daemon else 'command'}-{host}-{secrets.token_hex(4)}"
-        self._shelf, self.seconds = shelf, seconds
+        self._client, self.seconds = client, seconds
         self._stored: Json | None = None
         self._term = 0
         self._valid_until = 0.0
@@ -105,7 +105,7 @@ class ProcessLease:
                 await self._renewer
             with suppress(GitsyncError, TimeoutError):  # It lapses by itself.
                 async with asyncio.timeout(3):
-                    await self._shelf.delete(layout.name_of(layout.PROCESS, self._suffix))
+                    await self._client.delete(layout.name_of(layout.PROCESS, self._suffix))
 
     async def _keep_renewing(self) -> None:
         while True:
@@ -118,7 +118,7 @@ class ProcessLease:
         try:
             await self._write()
         except Conflict:
-            self._stored = await self._shelf.get(layout.name_of(layout.PROCESS, self._suffix), fresh=True)
+            self._stored = await self._client.get(layout.name_of(layout.PROCESS, self._suffix), fresh=True)
             if holder_of(self._stored) != self.holder:
                 self._valid_until = 0
             await self._write()
@@ -127,8 +127,8 @@ class ProcessLease:
         started, continuing = time.monotonic(), self.valid
         if not continuing:
             self._term += 1
-        body = lease_body(self._shelf, layout.PROCESS, self._suffix, self.holder, self.seconds)
-        self._stored = await self._shelf.swap(body, self._stored)
+        body = lease_body(self._client, layout.PROCESS, self._suffix, self.holder, self.seconds)
+        self._stored = await self._client.swap(body, self._stored)
         if self.valid or not continuing:
             self._valid_until = started + self.seconds * 2 / 3
 
@@ -136,8 +136,8 @@ class ProcessLease:
 class Liveness:
     """Judges other processes by how long we have seen their Leases stand still."""
 
-    def __init__(self, shelf: Shelf) -> None:
-        self._shelf = shelf
+    def __init__(self, client: StateClient) -> None:
+        self._client = client
         self._seen: dict[str, tuple[str, float]] = {}
 
     def is_fresh(self, lease: Json) -> bool:
@@ -146,7 +146,7 @@ class Liveness:
             self._seen[name] = (version, time.monotonic())
         unchanged_for = time.monotonic() - self._seen[name][1]
         duration = (lease.get("spec") or {}).get("leaseDurationSeconds", 0)
-        return unchanged_for < duration and not is_overdue(lease, self._shelf.api.server_time())
+        return unchanged_for < duration and not is_overdue(lease, self._client.api.server_time())
 
     def forget_all_but(self, names: set[str]) -> None:
         self._seen = {name: seen for name, seen in self._seen.items() if name in names}
@@ -155,7 +155,7 @@ class Liveness:
         name = holder.partition("/")[0]
         # A watch that has fallen behind must not make a living process look dead.
         for fresh in (False, True):
-            lease = self._shelf.cached(name) if not fresh else await self._shelf.get(name, fresh=True)
+            lease = self._client.cached(name) if not fresh else await self._client.get(name, fresh=True)
             if lease and holder_of(lease) == holder and self.is_fresh(lease):
                 return True
         return False

@@ -12,9 +12,9 @@ from gitsync.model.errors import StateError, UsageError
 from gitsync.model.objects import Json, ObjectId
 from gitsync.model.status import Health, SyncStatus, Verdict
 from gitsync.state import encoding, layout, leases, tips
+from gitsync.state.client import StateClient, StateForbidden
 from gitsync.state.record import Record, Status
 from gitsync.state.requests import Requests, decode_requests
-from gitsync.state.shelf import Shelf, StateForbidden
 from gitsync.state.tips import Tip
 
 DaemonState = Literal["running", "down", "none"]
@@ -44,11 +44,11 @@ class AppView:
         return pin.revision if pin else None
 
     def objects(self) -> dict[ObjectId, Verdict]:
-        """The objects that Git wants, those that failed to apply, and hooks and departures in trouble."""
+        """The objects that Git wants, those that failed to apply, and hooks and prunes in trouble."""
         listed = {
             key: self.record.verdicts.get(key, _FINE)
             for key, entry in self.record.inventory.items()
-            if not (entry.departure or entry.hook) or not self.record.verdicts.get(key, _FINE).ready
+            if not (entry.prune or entry.hook) or not self.record.verdicts.get(key, _FINE).ready
         }
         failed = {key: Verdict(Health.DEGRADED, cause, final=True) for key, cause in self.status.causes}
         return dict(sorted((listed | failed).items()))
@@ -58,7 +58,7 @@ class AppView:
         return {
             key: verdict.message if (verdict := self.record.verdicts.get(key)) else ""
             for key, entry in sorted(self.record.inventory.items())
-            if entry.departure
+            if entry.prune
         }
 
     def as_json(self) -> Json:
@@ -84,8 +84,8 @@ class AppView:
 class Overview:
     """Two lists, and two watches if asked, whatever the number of apps."""
 
-    def __init__(self, config_maps: Shelf, lease_shelf: Shelf) -> None:
-        self._config_maps, self._leases = config_maps, lease_shelf
+    def __init__(self, config_maps: StateClient, lease_client: StateClient) -> None:
+        self._config_maps, self._leases = config_maps, lease_client
         self._records: dict[ObjectId, Record] = {}
         self._tips: dict[str, list[Tip]] = {}
         self._change = asyncio.Event()
@@ -96,22 +96,22 @@ class Overview:
         cls, api: Api, namespace: str | None, *, watch: bool = False, fallback: str = ""
     ) -> "Overview":
         """With no namespace: all of them if the user may list them, else `fallback` or the context's."""
-        config_maps = Shelf(api, CONFIG_MAPS, namespace or "")
+        config_maps = StateClient(api, CONFIG_MAPS, namespace or "")
         try:
             await config_maps.load(watch=watch)
         except StateForbidden:
             if namespace:
                 raise
             return await cls.open(api, fallback or await api.default_namespace(), watch=watch)
-        lease_shelf = Shelf(api, LEASES, config_maps.namespace)
+        lease_client = StateClient(api, LEASES, config_maps.namespace)
         try:
-            await lease_shelf.load(watch=watch)
+            await lease_client.load(watch=watch)
         except StateForbidden:
             await config_maps.close()
             if namespace:
                 raise
             return await cls.open(api, fallback or await api.default_namespace(), watch=watch)
-        return cls(config_maps, lease_shelf)
+        return cls(config_maps, lease_client)
 
     async def close(self) -> None:
         await asyncio.gather(self._config_maps.close(), self._leases.close())
@@ -196,8 +196,14 @@ class Overview:
 
     def is_healthy_at(self, view: AppView, revision: str) -> bool:
         """Whether that commit, or a later one that contains it, is running and healthy."""
-        return view.status.health is Health.HEALTHY and tips.contains(
-            view.status.healthy_revision, revision, self.tips(view.state_namespace)
+        status = view.record.status
+        at_commit = status.commit is not None and status.commit.revision == status.healthy_revision
+        # The same commit with other settings is another revision.
+        is_outdated = at_commit and status.healthy_render not in ("", status.render)
+        return (
+            view.status.health is Health.HEALTHY
+            and not is_outdated
+            and tips.contains(view.status.healthy_revision, revision, self.tips(view.state_namespace))
         )
 
     def daemon(self, views: list[AppView]) -> DaemonState:
@@ -213,7 +219,7 @@ class Overview:
             view.state_namespace for view in views if view.status.daemon and not view.status.left_behind
         }
         if not views:
-            expected = {key.namespace for key in found if layout.sort_of(key.name)[0] == layout.SEAT}
+            expected = {key.namespace for key in found if layout.sort_of(key.name)[0] == layout.SHARD}
         if expected - alive:
             return "down"
         places = {view.state_namespace for view in views}

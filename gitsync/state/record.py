@@ -38,6 +38,8 @@ class Target(Stored):
 
 class Attempt(Stored):
     commit: Commit
+    render: str = ""  # with the commit, it tells one revision from another
+    settings: str = ""  # a key of Status.settings
     started: datetime
     finished: datetime | None = None
     outcome: Outcome = Outcome.RUNNING
@@ -45,6 +47,11 @@ class Attempt(Stored):
     written: dict[Action, int] = {}
     steps: dict[str, float] = {}  # seconds, in the order they ran
     rollback: bool = False
+    inconclusive: bool = False  # it failed as gitsync could not see, which says nothing against it
+
+    def is_of(self, commit: str, render: str) -> bool:
+        """Where either has no digest, as it did not render, it may be any revision of its commit."""
+        return self.commit.revision == commit and not (self.render and render and self.render != render)
 
 
 class Hold(Stored):
@@ -68,6 +75,7 @@ class AutomaticPin(Stored):
     """Set by `rollbackOnFailure`."""
 
     revision: str
+    render: str = ""
     failed_revision: str
     failed_render: str  # the pin clears when the app's render differs from this
 
@@ -77,12 +85,16 @@ class Status(Stored):
     configured_in: str = ""  # a digest of the configuration's path; empty for `--from`
     daemon: bool = False
     left_behind: bool = False
+    app: str = ""  # whose objects these are, where the record is what that app left on another cluster
 
     commit: Commit | None = None  # the last one attempted
     render: str = ""  # a digest of what that commit rendered
     applied_revision: str | None = None  # the last one that applied cleanly; drift is reverted to it
     applied_render: str = ""  # empty while the cluster may hold a mix of two renders
+    applied_settings: str = ""
     healthy_revision: str | None = None
+    healthy_render: str = ""
+    settings: dict[str, str] = {}  # the render settings that history refers to, encrypted, newest first
     sync: SyncStatus = SyncStatus.OUT_OF_SYNC
     health: Health = Health.UNKNOWN
     message: str = ""
@@ -135,7 +147,5 @@ class Record:
 
     def held(self) -> list[ObjectId]:
         return sorted(
-            key
-            for key, entry in self.inventory.items()
-            if entry.departure and entry.departure.state == "held"
+            key for key, entry in self.inventory.items() if entry.prune and entry.prune.state == "held"
         )

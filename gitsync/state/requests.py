@@ -10,8 +10,8 @@ from pydantic import AwareDatetime, Field
 
 from gitsync.model.objects import Json
 from gitsync.state import layout
+from gitsync.state.client import StateClient
 from gitsync.state.record import Stored
-from gitsync.state.shelf import Shelf
 
 
 class Trigger(Stored):
@@ -40,6 +40,7 @@ class Approval(Stored):
 
 class Pin(Stored):
     revision: str  # honoured only if it is in the app's history
+    render: str = ""  # which of that commit's revisions
     by: str = Field(default="", max_length=500)
 
 
@@ -81,13 +82,13 @@ def decode_requests(body: Json | None) -> Requests:
     return Requests(**found)
 
 
-async def read_requests(shelf: Shelf, app: str) -> Requests:
-    return decode_requests(await shelf.get(layout.name_of(layout.REQUESTS, app)))
+async def read_requests(client: StateClient, app: str) -> Requests:
+    return decode_requests(await client.get(layout.name_of(layout.REQUESTS, app)))
 
 
-async def put_request(shelf: Shelf, app: str, sort: Sort, request: Stored | None) -> None:
+async def put_request(client: StateClient, app: str, sort: Sort, request: Stored | None) -> None:
     """None withdraws the request."""
-    await read_requests(shelf, app)  # Refuses a newer format.
+    await read_requests(client, app)  # Refuses a newer format.
     # Emptied, as leaving the key out would keep one that an editor or a restored backup owns.
     data = {str(sort): request.model_dump_json(by_alias=True) if request else ""}
-    await shelf.apply(layout.config_map(layout.REQUESTS, app, shelf.namespace, data), f"gitsync-{sort}")
+    await client.apply(layout.config_map(layout.REQUESTS, app, client.namespace, data), f"gitsync-{sort}")

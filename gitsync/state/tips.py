@@ -7,8 +7,8 @@ from functools import cached_property
 from gitsync.model.commit import Commit
 from gitsync.model.objects import Json
 from gitsync.state import layout
+from gitsync.state.client import StateClient
 from gitsync.state.record import Status, Stored
-from gitsync.state.shelf import Shelf
 
 
 class Tip(Stored):
@@ -36,14 +36,14 @@ def tip_name(source: str, ref: str | None, writer: str) -> str:
     return layout.name_of(layout.REPO, hashlib.sha256(repr((source, ref, writer)).encode()).hexdigest()[:16])
 
 
-async def write_tip(shelf: Shelf, tip: Tip, writer: str) -> None:
+async def write_tip(client: StateClient, tip: Tip, writer: str) -> None:
     suffix = layout.sort_of(tip_name(tip.source, tip.ref, writer))[1]
     body = layout.config_map(
-        layout.REPO, suffix, shelf.namespace, {"tip": tip.model_dump_json(by_alias=True)}
+        layout.REPO, suffix, client.namespace, {"tip": tip.model_dump_json(by_alias=True)}
     )
-    previous = await shelf.get(body["metadata"]["name"])
+    previous = await client.get(body["metadata"]["name"])
     if previous is None or layout.data_of(previous) != body["data"]:
-        await shelf.apply(body, "gitsync")
+        await client.apply(body, "gitsync")
 
 
 def inherit(app: str, status: Status, tips: Iterable[Tip]) -> Status:

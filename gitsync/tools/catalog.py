@@ -14,12 +14,14 @@ class Program(NamedTuple):
 
 
 _AGE = Package("age", "1.3.1")
+_ETCD = Package("etcd", "3.4.16")
 _KUBERNETES_SERVER = Package("kubernetes-server", "1.34.3")
 
 PROGRAMS = {
     "age": Program(_AGE),
     "age-keygen": Program(_AGE),
-    "etcd": Program(Package("etcd", "3.4.16")),
+    "etcd": Program(_ETCD),
+    "etcdctl": Program(_ETCD),
     "flux": Program(Package("flux", "2.8.8")),
     "gitea": Program(Package("gitea", "1.25.5")),
     "helm": Program(Package("kubernetes-helm", "4.2.0")),

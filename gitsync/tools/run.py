@@ -5,7 +5,7 @@ import os
 import shutil
 import signal
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from weakref import WeakKeyDictionary
@@ -76,17 +76,19 @@ async def run_program(
     stdin: bytes = b"",
     timeout: float,
     max_output: int,
+    has_slot: bool = False,
 ) -> Completed:
     """A non-zero exit is a result; a limit passed is a ToolError. Nothing is inherited from our environment.
 
-    Waiting for a turn does not count towards `timeout`.
+    It waits for one of the slots for local work, which does not count towards `timeout`. A program that may
+    wait for the network must not take one: its caller holds a slot of the host, and says so with `has_slot`.
     """
     name = Path(argv[0]).name
     environment = {"PATH": MINIMAL_PATH, **(env or {})}
     _check_executable(str(argv[0]), cwd, environment["PATH"])
     loop = asyncio.get_running_loop()
     running = _Running(max_output)
-    async with _slots.setdefault(loop, asyncio.Semaphore(MAX_RUNNING)):
+    async with nullcontext() if has_slot else _slots.setdefault(loop, asyncio.Semaphore(MAX_RUNNING)):
         try:
             process, _ = await loop.subprocess_exec(
                 lambda: running,

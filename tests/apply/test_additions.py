@@ -2,7 +2,7 @@
 
 import pytest
 
-from gitsync.sync.plan.additions import DIGEST_LENGTH, MAX_DIGESTS, Memory, remember, with_additions
+from gitsync.engine.plan.additions import DIGEST_LENGTH, MAX_DIGESTS, Memory, remember, with_additions
 
 
 def stored(manager, **fields):

@@ -3,8 +3,8 @@
 import pytest
 
 from gitsync.config.app import App
+from gitsync.engine.prepare.trust import Bounds
 from gitsync.model.objects import ObjectId
-from gitsync.sync.prepare.trust import Bounds
 from tests.prune.helpers import names
 from tests.support.manifests import config_map
 

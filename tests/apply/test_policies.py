@@ -2,8 +2,8 @@
 
 import pytest
 
-from gitsync.sync import policies
-from gitsync.sync.annotations import BadAnnotation
+from gitsync.engine import policies
+from gitsync.engine.annotations import BadAnnotation
 from tests.prune.helpers import config_maps, inventory, names, notices, pushed, set_metadata
 from tests.prune.test_adoption import make
 from tests.support.manifests import config_map, job

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from gitsync.sync.plan.item_pairs import pair_items
+from gitsync.engine.plan.item_pairs import pair_items
 from tests.apply.helpers import container_of, notices
 
 WORKLOAD = """\

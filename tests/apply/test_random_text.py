@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from gitsync.sync.plan.random_text import could_render_as, is_time
+from gitsync.engine.plan.random_text import could_render_as, is_time
 
 
 def pem(*lines):

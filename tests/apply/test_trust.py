@@ -2,7 +2,10 @@
 
 import asyncio
 
+import pytest
+
 from tests.apply.helpers import applied, binding, changed_fields, named, placed, refused, role
+from tests.support.cli import gitsync
 from tests.support.manifests import config_map, deployment, namespace_object, secret, service
 from tests.support.waiting import eventually
 
@@ -137,3 +140,31 @@ def test_a_tenant_who_cannot_read_the_key_syncs_by_dry_runs(project):
             revision = project.commit(secret("login", {"password": password}))
             eventually(lambda revision=revision: project.record().status.applied_revision == revision)
             assert project.get("Secret", "login")["data"] == {"password": stored}
+
+
+@pytest.mark.parametrize("how", ["daemon", "daemon with its state elsewhere", "sync", "as another cluster"])
+def test_a_confined_app_never_gets_the_namespace_of_the_daemons_pod(project, tmp_path, how):
+    cluster, namespace = project.cluster, project.namespace
+    cluster.create(config_map("gitsync-config", {"by": "admin"}, namespace=namespace))
+    (tmp_path / "namespace").write_text(namespace)
+    project.kubeconfig = cluster.kubeconfig_for(namespace, "gitsync")
+    account = f"--serviceaccount={namespace}:gitsync"
+    cluster.kubectl("create", "clusterrolebinding", namespace, "--clusterrole=admin", account)
+    pod = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "GITSYNC_SERVICE_ACCOUNT_DIR": tmp_path}
+    teams = {"name": "{dir}", "path": "teams/*"}
+    if how == "as another cluster":
+        teams["cluster"] = {"kubeconfig": str(project.kubeconfig)}
+    state = (
+        {"stateNamespace": cluster.new_namespace()}
+        if how in ("sync", "daemon with its state elsewhere")
+        else {}
+    )
+    project.configure(teams, namespace=None, settings=state)
+    project.commit(config_map("gitsync-config", {"by": "team"}), app="teams/red")
+
+    if how == "sync":
+        assert gitsync("sync", "-c", project.config, env=pod | {"KUBECONFIG": project.kubeconfig}).code != 0
+    else:
+        with project.daemon(pod) as daemon:
+            daemon.expect('"outcome":"failed"')
+    assert project.get("ConfigMap", "gitsync-config")["data"] == {"by": "admin"}

@@ -1,14 +1,20 @@
-from gitsync.daemon.other_clusters import wake_apps_of_silent_clusters
-from gitsync.sync.engine import open_engine
+from gitsync.controller.links import Links
+from gitsync.engine.runtime import open_runtime
 from tests.support.faulty_proxy import FaultyProxy
 
 
-async def test_only_the_apps_of_a_silent_cluster_are_woken(project):
+async def test_only_a_silent_cluster_is_reported_and_only_once(project):
+    reported = []
+
+    async def changed(cluster):
+        reported.append(cluster.kubeconfig)
+
     with FaultyProxy(project.cluster.sandbox, rate=1, sorts=["reset"]) as proxy:
         silent = {"name": "silent", "cluster": {"kubeconfig": str(proxy.kubeconfig)}}
         answering = {"name": "answering", "cluster": {"kubeconfig": str(project.kubeconfig)}}
-        project.configure("app", silent, answering)
-        async with open_engine(project.setup(), print, daemon=True) as engine:
-            bells = {app.name: engine.bells.of(app.name) for app in engine.settings.apps}
-            await wake_apps_of_silent_clusters(engine, engine.settings.apps)
-    assert {name: bell.rings for name, bell in bells.items()} == {"app": 0, "silent": 1, "answering": 0}
+        project.configure(silent, answering)
+        async with open_runtime(project.setup(), print, daemon=True) as runtime:
+            links = Links(runtime, lambda: [app.cluster for app in runtime.settings.apps], changed)
+            for _ in range(2):
+                await links.check_others()
+    assert reported == [str(proxy.kubeconfig)]

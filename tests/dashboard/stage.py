@@ -14,10 +14,10 @@ from gitsync.dashboard.server import serve_dashboard
 from gitsync.model.commit import Commit
 from gitsync.model.objects import ObjectId
 from gitsync.model.status import Health, SyncStatus
+from gitsync.state.client import StateClient
 from gitsync.state.inventory import Entry
 from gitsync.state.overview import Overview
 from gitsync.state.record import Record, Status, Target
-from gitsync.state.shelf import Shelf
 from gitsync.state.store import Store
 
 COMMIT = Commit("a1b2c3d4e5" * 4, "gitsync tests", "Raise the replicas")
@@ -27,7 +27,7 @@ class Stage:
     def __init__(self, cluster, namespace, http):
         self.cluster, self.namespace, self.http = cluster, namespace, http
         self.api = Api(Credentials(str(cluster.kubeconfig)))
-        self.store = Store(Shelf(self.api, CONFIG_MAPS, namespace))
+        self.store = Store(StateClient(self.api, CONFIG_MAPS, namespace))
         self.url = None
 
     async def record(self, name, inventory=None, verdicts=None, store=None, **status):

@@ -12,10 +12,10 @@ from gitsync.cluster.discovery import LEASES
 from gitsync.model.changes import Action, Change, FieldChange
 from gitsync.model.commit import Commit
 from gitsync.model.status import Health, Outcome, SyncStatus, Verdict
-from gitsync.state.inventory import Departure, Entry
+from gitsync.state.client import StateClient
+from gitsync.state.inventory import Entry, PruneCandidate
 from gitsync.state.leases import ProcessLease
 from gitsync.state.record import Attempt, Drift, Hold, Target
-from gitsync.state.shelf import Shelf
 from tests.dashboard.stage import COMMIT, deployment
 from tests.support.browser import open_live
 
@@ -29,7 +29,7 @@ def names(page):
 async def record_everything(stage, text):
     """An app with every section, and `text` wherever Git or the cluster has a say."""
     web, now = stage.id("Deployment", "web", "apps"), datetime.now(UTC) - timedelta(minutes=5)
-    commit, held = Commit("c" * 40, text, text), Entry("v1", "x", departure=Departure("a", "held", False))
+    commit, held = Commit("c" * 40, text, text), Entry("v1", "x", prune=PruneCandidate("a", "held", False))
     change = Change(web, Action.UPDATE, (FieldChange("spec.replicas", "5", text, "kubectl-scale"),), text)
     steps = {"fetch": 0.25, "wait": 65}
     await stage.record(
@@ -178,7 +178,7 @@ async def test_long_text_fits_a_phone_and_the_theme_follows_the_system_until_it_
 
 
 async def test_a_dead_daemon_and_a_lost_connection_are_said_plainly(stage, page):
-    lease = ProcessLease(Shelf(stage.api, LEASES, stage.namespace), 15, daemon=True)
+    lease = ProcessLease(StateClient(stage.api, LEASES, stage.namespace), 15, daemon=True)
     await lease.acquire()
     await stage.record("shop", daemon=True)
     async with stage.dashboard() as url:

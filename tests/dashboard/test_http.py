@@ -18,9 +18,9 @@ from gitsync.model.commit import Commit
 from gitsync.model.errors import UsageError
 from gitsync.model.redact import protect
 from gitsync.model.status import Health, SyncStatus, Verdict
-from gitsync.state.inventory import Departure, Entry
+from gitsync.state.client import StateClient
+from gitsync.state.inventory import Entry, PruneCandidate
 from gitsync.state.record import Attempt, AutomaticPin, Drift, Hold, Target
-from gitsync.state.shelf import Shelf
 from gitsync.state.store import Store
 from tests.support.faulty_proxy import Fault, FaultyProxy
 from tests.support.waiting import async_eventually
@@ -40,7 +40,7 @@ async def test_responses_are_what_the_openapi_description_says(stage):
     web, claim = stage.id("Deployment", "web", "apps"), stage.id("PersistentVolumeClaim", "data")
     await stage.record(
         "shop",
-        {web: Entry("v1", "deployments"), claim: Entry("v1", "x", departure=Departure("a", "held", False))},
+        {web: Entry("v1", "deployments"), claim: Entry("v1", "x", prune=PruneCandidate("a", "held", False))},
         {web: Verdict(Health.DEGRADED, "cannot pull")},
         health=Health.DEGRADED,
         pin=AutomaticPin(revision="b" * 40, failed_revision="a" * 40, failed_render="x"),
@@ -113,7 +113,7 @@ async def test_a_secret_appears_nowhere(stage):
         "shop",
         {
             key: Entry("v1", "x"),
-            stage.id("Secret", canary): Entry("v1", "x", departure=Departure("a", "held", False)),
+            stage.id("Secret", canary): Entry("v1", "x", prune=PruneCandidate("a", "held", False)),
         },
         {key: Verdict(Health.DEGRADED, text)},
         health=Health.DEGRADED,
@@ -148,7 +148,7 @@ async def test_an_app_keeps_its_name_and_link_when_a_secret_holds_the_same_word(
 async def test_a_name_that_two_namespaces_record_gets_two_links(stage, cluster):
     other, name = cluster.new_namespace(), f"app-{stage.namespace}"
     await stage.record(name, message="the first")
-    await stage.record(name, message="the second", store=Store(Shelf(stage.api, CONFIG_MAPS, other)))
+    await stage.record(name, message="the second", store=Store(StateClient(stage.api, CONFIG_MAPS, other)))
     async with stage.dashboard(everywhere=True):
         for namespace, message in ((stage.namespace, "the first"), (other, "the second")):
             path = f"/apps/{name}?stateNamespace={namespace}"

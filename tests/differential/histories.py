@@ -11,8 +11,8 @@ import subprocess
 from collections import Counter
 from dataclasses import dataclass, field
 
+from gitsync.engine.validate.compare import differences
 from gitsync.model.fields import ABSENT
-from gitsync.sync.check.compare import differences
 from gitsync.tools.install import ensure_program
 from tests.differential.manifests import GROUP, KINDS, WIDGET_SCHEMA, Choices, manifest
 from tests.differential.others import edits_for

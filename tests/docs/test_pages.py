@@ -1,6 +1,8 @@
 """Every page's links resolve, its configurations load, and its commands are ones that gitsync takes."""
 
+import inspect
 import re
+import textwrap
 from urllib.parse import unquote, urlsplit
 
 import pytest
@@ -10,6 +12,7 @@ import yaml
 from gitsync.cli.main import COMMANDS, application_for
 from gitsync.config.load import parse_settings
 from gitsync.config.schema import configuration_schema
+from gitsync.controller.reconcile import Reconciler
 from gitsync.model.yamltext import dump_yaml
 from tests.docs import manual
 
@@ -91,3 +94,8 @@ def test_the_manual_names_every_command_and_option():
     options = (each for name in COMMANDS for each in PROGRAM.commands[name].params if each.opts[0][0] == "-")
     unnamed = {each.opts[0] for each in options if not any(re.search(rf"{o}\b", text) for o in each.opts)}
     assert unnamed == set()
+
+
+def test_the_architecture_page_shows_the_real_reconcile():
+    source = textwrap.dedent(inspect.getsource(Reconciler._reconcile))
+    assert f"```python\n{source}```" in (manual.ROOT / "docs/architecture.md").read_text()

@@ -72,14 +72,13 @@ def assert_gives_way(project, finish, saying="a newer sync of this app took over
 
 # Awake again, it either finds its wave ready and goes on to write, or has progress to record.
 @pytest.mark.parametrize("tag", ["1", "crash"])
-def test_a_paused_holders_claim_lapses_and_it_neither_writes_nor_records(project, tag):
+def test_a_paused_sync_that_was_overtaken_neither_writes_nor_records(project, tag):
     project.configure(settings={"leaseDuration": "3s"})
     project.commit(*STUCK)
     with running("sync", "-c", project.config, cluster=project.cluster) as late:
         late.expect("waiting for Deployment")
         with paused(late):
-            assert project.record().claim.holder
-            # The commit stays the same, so nothing but the lost claim tells it to stop.
+            # The commit stays the same, so nothing but the record tells it to stop.
             project.configure(patches=[{"patch": dump_yaml(deployment("web", tag=tag, replicas=2))}])
             assert project.sync(timeout=30 if tag == "1" else 1).written["update"] == 1
             assert_gives_way(project, lambda: late.finish(signal.SIGCONT), saying="")

@@ -206,6 +206,7 @@ def test_argo_hooks_surround_the_waves_and_the_last_waits_for_health(project):
     generated = job("unnamed", annotations=argo_hook("Sync", -1, "HookSucceeded"))
     generated["metadata"]["generateName"] = generated["metadata"].pop("name") + "-"
     smoke = config_map("smoke", annotations=argo_hook("PostSync"))
+    project.configure(ignore=[{"kind": "Deployment", "paths": ["spec.template.spec.containers[*].image"]}])
     project.commit(smoke, deployment("web", "missing"), generated)
     mark = project.cluster.mark()
     with syncing(project) as sync:

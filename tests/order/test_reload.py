@@ -1,5 +1,5 @@
+from gitsync.engine.plan.reload import Reloads
 from gitsync.model.objects import dig
-from gitsync.sync.plan.reload import Reloads
 from tests.order.helpers import (
     ANYTHING,
     argo_hook,

@@ -2,13 +2,13 @@
 
 import pytest
 
+from gitsync.engine.prune.dependents import collected_by
+from gitsync.engine.prune.holds import with_successors
 from gitsync.model.objects import ObjectId
-from gitsync.sync.prune.dependents import collected_by
-from gitsync.sync.prune.holds import with_successors
 from tests.apply.test_trust import ALL, grant
 from tests.prune.helpers import config_maps, deleted, group_of, held, names, numbered, pushed, with_metadata
 from tests.prune.test_adoption import make
-from tests.support.manifests import claim, config_map, deployment, secret, widget, widget_definition
+from tests.support.manifests import claim, config_map, deployment, job, secret, widget, widget_definition
 from tests.support.waiting import eventually
 
 A, B = (ObjectId("example.com", "Database", "shop", name) for name in "ab")
@@ -200,3 +200,86 @@ def test_what_an_older_record_does_not_know_is_found_in_any_kind(project, how):
     mark = project.cluster.mark()
     project.sync()
     assert len(project.cluster.requests_since(mark)) < 30, "every kind is searched only once"
+
+
+@pytest.mark.parametrize("as_hook", [False, True])
+def test_a_claim_that_comes_after_the_prune_was_cleared_or_belongs_to_a_hook_is_safe(project, as_hook):
+    owner = database(project, *numbered(2))
+    if as_hook:
+        hook = widget(group_of(project), "db", {"helm.sh/hook": "pre-install,pre-upgrade"})
+        objects = (hook, *numbered(3))
+    else:
+        pushed(project, *numbered(2), deployment("new", "missing"), wait=False)
+        objects = (*numbered(2), deployment("new"))
+    owned_by(project, claim("data"), owner)
+    mark = project.cluster.mark()
+    result = pushed(project, *objects)
+    assert deleted(project, mark) == []
+    assert f"also deletes PersistentVolumeClaim {project.namespace}/data" in result.message
+
+
+def test_a_cluster_wide_kind_in_the_same_prune_hides_no_claim_from_a_tenant(project):
+    name = project.namespace
+    grant(
+        project,
+        "deployer",
+        ("", "configmaps persistentvolumeclaims", ALL),
+        (group_of(project), "widgets", ALL),
+    )
+    project.cluster.kubectl("create", "clusterrole", name, "--verb=*", "--resource=priorityclasses")
+    binding = (f"--clusterrole={name}", f"--serviceaccount={name}:deployer")
+    project.cluster.kubectl("create", "clusterrolebinding", name, *binding)
+    project.configure(serviceAccount="deployer")
+    priority = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}}
+    owned_by(project, claim("data"), database(project, *numbered(3), priority | {"value": 5}))
+    assert pushed(project, *numbered(3)).outcome == "held"
+
+
+def test_numbered_names_are_not_taken_for_hashes(project):
+    customers = config_maps(*(f"customer-10000{number}" for number in range(4)))
+    project.synced(*customers)
+    assert pushed(project, customers[0]).outcome == "held"
+
+
+@pytest.mark.parametrize("how", ["renamed", "hook"])
+def test_who_made_an_object_is_not_forgotten(project, how):
+    account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "ci"}}
+    app = "new" if how == "renamed" else "app"
+    make(project, with_metadata(account, annotations={"role": "arn"}), "Terraform")
+    marks = {"helm.sh/hook": "pre-install,pre-upgrade"} if how == "hook" else {}
+    project.synced(with_metadata(account, annotations=marks), config_map("a"))
+    assert "Terraform still owns fields" in project.command("uninstall", "app").out
+    project.configure({"name": app, "path": "app"})
+    project.sync(app)
+    project.commit(config_map("a"))
+    assert (project.sync(app).outcome, held(project, app)) == ("held", {"ci"})
+
+
+def test_a_hook_that_an_older_record_does_not_know_is_held(project):
+    project.synced(*numbered(2))
+    older = project.get("ConfigMap", RECORD)
+    project.synced(*numbered(3), secret("login", {"a": "b"}, {"helm.sh/hook": "pre-upgrade"}))
+    restore(project, older, keeps_managers=False)
+    assert (pushed(project, *numbered(3)).outcome, held(project)) == ("held", {"login"})
+
+
+def test_a_restored_app_reruns_no_job_and_goes_on_pruning(project):
+    project.synced(job("seed"), *numbered(3))
+    project.cluster.kubectl("delete", "job", "seed", "-n", project.namespace)
+    for name in ("c0", "c1", "c2", RECORD):
+        restore(project, project.get("ConfigMap", name), keeps_managers=False)
+    assert project.sync().outcome == "healthy"
+    project.synced(job("seed"), *numbered(2))
+    assert (names(project), names(project, "Job")) == ({"c0", "c1"}, set())
+
+
+@pytest.mark.parametrize("as_hook", [False, True])
+def test_a_restored_object_that_is_not_written_is_searched_for_once(project, as_hook):
+    project.configure(drift="report")
+    marks = {"helm.sh/hook": "pre-install,pre-upgrade"} if as_hook else None
+    project.synced(config_map("a"), config_map("b", annotations=marks))
+    restore(project, project.get("ConfigMap", "b") | {"data": {"key": "older"}}, keeps_managers=False)
+    project.sync()
+    mark = project.cluster.mark()
+    project.sync()
+    assert len(project.cluster.requests_since(mark)) <= 30

@@ -89,5 +89,5 @@ def test_a_chart_keeps_what_it_guards_with_an_api_that_goes_down(fresh_project):
     assert {project.sync(name).outcome for name in charts} == {"healthy"}
 
     take_down(project)
-    assert [project.sync(name).outcome for name in charts] == ["healthy", "failed", "held"]
+    assert [project.sync(name).outcome for name in charts] == ["healthy", "failed", "failed"]
     assert names(project) >= set(charts)

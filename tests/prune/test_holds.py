@@ -2,8 +2,9 @@
 
 import pytest
 
+from gitsync.engine.prune.holds import Proposal, hold_for
+from gitsync.model.clock import now
 from gitsync.model.objects import ObjectId
-from gitsync.sync.prune.holds import Proposal, hold_for
 from tests.prune.helpers import (
     alerts,
     config_maps,
@@ -37,7 +38,7 @@ LAST_SIX = {f"c{number}" for number in range(4, 10)}
 )
 def test_a_drop_is_large_if_three_or_more_and_more_than_half(dropped, size, is_held):
     keys = [ObjectId("", "ConfigMap", "shop", str(number)) for number in range(dropped)]
-    assert bool(hold_for(Proposal(keys, size), None, (), reverted=False)) is is_held
+    assert bool(hold_for(Proposal(keys, size), None, (), reverted=False, now=now())) is is_held
 
 
 def test_a_large_drop_is_held_with_one_notice_until_it_is_reverted(project):

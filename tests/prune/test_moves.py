@@ -6,9 +6,9 @@ import pytest
 
 from gitsync.config.app import App
 from gitsync.config.settings import Settings
-from gitsync.sync.engine import open_engine
-from gitsync.sync.one_shot import sync_apps
-from gitsync.sync.setup import Setup, SyncOptions
+from gitsync.controller.commands import select_apps, sync_apps
+from gitsync.engine.runtime import open_runtime
+from gitsync.engine.setup import Setup, SyncOptions
 from tests.prune.helpers import config_maps, deleted, held, inventory, names, pushed
 from tests.support.cli import gitsync
 from tests.support.waiting import eventually
@@ -25,8 +25,8 @@ def sync_from(project, name, **source):
     async def run():
         settings = Settings(apps=[App(name=name, namespace=project.namespace, **source)])
         setup = Setup(settings, None, str(project.kubeconfig), None, project.namespace)
-        async with open_engine(setup, lambda _: None) as engine:
-            return await sync_apps(engine, await engine.select([]), SyncOptions())
+        async with open_runtime(setup, lambda _: None) as runtime:
+            return await sync_apps(runtime, await select_apps(runtime, []), SyncOptions())
 
     return asyncio.run(run())[0]
 

@@ -5,8 +5,8 @@ import os
 import pty
 import subprocess
 
-from gitsync.sync.engine import open_engine
-from gitsync.sync.uninstall import plan_removal, uninstall
+from gitsync.controller.uninstall import plan_removal, uninstall
+from gitsync.engine.runtime import open_runtime
 from tests.prune.helpers import (
     FINALIZER,
     config_maps,
@@ -77,11 +77,11 @@ def test_a_finalizer_keeps_the_operator_and_the_record_until_it_is_done(project)
 
 def test_it_deletes_nothing_if_the_app_grew_while_the_question_was_open(project):
     async def run():
-        async with open_engine(project.setup(), lambda _: None) as engine:
-            removal = await plan_removal(engine, "app", keep_objects=False)
+        async with open_runtime(project.setup(), lambda _: None) as runtime:
+            removal = await plan_removal(runtime, "app", keep_objects=False)
             project.commit(*config_maps("a", "b"))
             await project.sync_all()
-            return await uninstall(engine, removal, timeout=30)
+            return await uninstall(runtime, removal, timeout=30)
 
     project.synced(config_map("a"))
     assert [key.name for key in asyncio.run(run())] == ["b"]

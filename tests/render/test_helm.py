@@ -61,7 +61,7 @@ async def test_a_chart_that_ignores_the_cluster_does_not_ask_it(project):
     async def fail():
         pytest.fail("the cluster was asked")
 
-    assert (await project.render(chart("web"), capabilities=fail)).capabilities is None
+    assert (await project.render(chart("web"), capabilities=fail)).reads.capabilities is None
 
 
 RANDOM = """\

@@ -15,6 +15,7 @@ from gitsync.sandbox.sandbox import CONTROL_PLANE_PROGRAMS, Sandbox
 from gitsync.sandbox.scheduling import NODE_NAME
 from gitsync.tools.catalog import PROGRAMS
 from gitsync.tools.locations import completion_mark, package_dir
+from tests.support.manifests import config_map
 from tests.support.waiting import eventually
 
 COMMAND = "import typer; from gitsync.cli.sandbox import sandbox; typer.run(sandbox)"
@@ -62,6 +63,19 @@ def test_objects_and_the_node_survive_a_restart(fresh_cluster):
     fresh_cluster.create(pod | {"metadata": {"name": "before"}})
     fresh_cluster.sandbox.restart_api_server()
     fresh_cluster.create(pod | {"metadata": {"name": "after"}})
+    eventually(lambda: [pod["status"]["phase"] for pod in fresh_cluster.list("Pod")] == ["Running"] * 2)
+
+
+def test_a_restore_takes_objects_and_versions_back_and_the_node_goes_on(fresh_cluster):
+    pod = {"apiVersion": "v1", "kind": "Pod", "spec": {"containers": [{"name": "main", "image": "web:1"}]}}
+    fresh_cluster.create(pod | {"metadata": {"name": "before"}})
+    fresh_cluster.sandbox.back_up_etcd()
+    for number in range(200):
+        lost = fresh_cluster.create(config_map(f"lost-{number}"))
+    fresh_cluster.sandbox.restore_etcd()
+    after = fresh_cluster.create(pod | {"metadata": {"name": "after"}})
+    assert fresh_cluster.get("ConfigMap", "lost-0") is None
+    assert int(after["metadata"]["resourceVersion"]) < int(lost["metadata"]["resourceVersion"])
     eventually(lambda: [pod["status"]["phase"] for pod in fresh_cluster.list("Pod")] == ["Running"] * 2)
 
 

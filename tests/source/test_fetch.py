@@ -5,7 +5,7 @@ import pytest
 
 from gitsync.model.commit import Commit
 from gitsync.model.errors import SourceError
-from gitsync.source.sharing import Rounds
+from gitsync.source.single_flight import SingleFlight
 from gitsync.source.sources import source_key
 from tests.source.helpers import add_commits, app, refusal, text
 from tests.support.repo import Repo
@@ -149,8 +149,8 @@ async def test_apps_of_one_source_share_a_fetch(sources, repo, events):
     assert len(events) == 1
 
 
-async def test_a_caller_never_gets_a_round_that_began_before_it_and_may_leave_alone():
-    rounds, began, release, runs = Rounds(), asyncio.Event(), asyncio.Event(), []
+async def test_a_caller_never_gets_a_flight_that_began_before_it_and_may_leave_alone():
+    flights, began, release, runs = SingleFlight(), asyncio.Event(), asyncio.Event(), []
 
     async def work():
         runs.append(None)
@@ -158,9 +158,9 @@ async def test_a_caller_never_gets_a_round_that_began_before_it_and_may_leave_al
         await release.wait()
         return len(runs)
 
-    early = asyncio.create_task(rounds.join(work))
+    early = asyncio.create_task(flights.join(work))
     await began.wait()
-    late, later, impatient = (asyncio.create_task(rounds.join(work)) for _ in range(3))
+    late, later, impatient = (asyncio.create_task(flights.join(work)) for _ in range(3))
     await asyncio.sleep(0)
     impatient.cancel()
     release.set()

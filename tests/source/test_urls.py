@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from gitsync.model.errors import SourceError
 from gitsync.model.redact import redact
-from gitsync.source.urls import canonical, check_ref, display, is_git_url, parse
+from gitsync.source.urls import canonical, check_ref, display, host_of, is_git_url, parse
 
 SPELLINGS = {
     "github.com/acme/deploy": [
@@ -96,3 +96,21 @@ def test_any_url_has_a_canonical_form_and_parses_or_is_refused(start, rest):
         assert parse(start + rest).host
     except SourceError as error:
         assert "is not a Git URL" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("address", "host"),
+    [
+        ("https://me:secret@Git.example.com/a.git", "git.example.com:443"),
+        ("http://git.example.com:3000/a", "git.example.com:3000"),
+        ("oci://git.example.com/charts", "git.example.com:443"),
+        ("git@git.example.com:a/b.git", "git.example.com:22"),
+        ("git@git.example.com/a/b", "git.example.com:22"),
+        ("git::ssh://git@git.example.com/a//b?ref=v1", "git.example.com:22"),
+        ("github.com/a/b?ref=v1", "github.com:443"),
+        ("git@[::1]:a", "::1:22"),
+        ("https://[broken/a", ""),
+    ],
+)
+def test_each_spelling_counts_against_its_host_and_port(address, host):
+    assert host_of(address) == host

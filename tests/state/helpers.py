@@ -2,8 +2,8 @@ from dataclasses import replace
 
 from gitsync.cluster.discovery import CONFIG_MAPS
 from gitsync.model.objects import ObjectId
+from gitsync.state.client import StateClient
 from gitsync.state.inventory import Entry
-from gitsync.state.shelf import Shelf
 from gitsync.state.store import Store
 
 WEB = ObjectId("apps", "Deployment", "shop", "web")
@@ -15,12 +15,12 @@ def entries(count, digest="d"):
     }
 
 
-def new_store(shelf):
+def new_store(client):
     """As another process would see the same state."""
-    return Store(Shelf(shelf.api, CONFIG_MAPS, shelf.namespace))
+    return Store(StateClient(client.api, CONFIG_MAPS, client.namespace))
 
 
-async def put(shelf, app="shop", **changes):
-    store = new_store(shelf)
+async def put(client, app="shop", **changes):
+    store = new_store(client)
     previous = await store.read(app)
     return await store.write(previous, replace(previous, **changes))

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import pytest
 
 from gitsync.cluster.discovery import LEASES
+from gitsync.state.client import StateClient
 from gitsync.state.leases import LeaseLost, Liveness, ProcessLease, is_overdue
-from gitsync.state.shelf import Shelf
 from tests.cluster.helpers import in_turn
 from tests.support.faulty_proxy import Fault
 from tests.support.waiting import async_eventually
@@ -13,7 +13,7 @@ from tests.support.waiting import async_eventually
 
 @asynccontextmanager
 async def holding(api, namespace, seconds):
-    lease = ProcessLease(Shelf(api, LEASES, namespace), seconds, daemon=True)
+    lease = ProcessLease(StateClient(api, LEASES, namespace), seconds, daemon=True)
     await lease.acquire()
     try:
         yield lease
@@ -31,7 +31,7 @@ async def test_a_renewal_outlives_a_lost_reply_and_closing_frees_the_claim(
 ):
     # With the clock stopped, only a mishandled reply can end the term.
     monkeypatch.setattr("gitsync.state.leases.time", SimpleNamespace(monotonic=lambda: 1.0))
-    others = Liveness(Shelf(api, LEASES, namespace))
+    others = Liveness(StateClient(api, LEASES, namespace))
     proxy.before = in_turn(Fault.LOST_REPLY, Fault.LOST_REPLY, when=lambda request: request.method == "PUT")
     async with holding(connect(proxy.kubeconfig), namespace, 3) as lease:
         holder, guard = lease.holder, lease.guard()
@@ -46,7 +46,7 @@ async def test_a_renewal_outlives_a_lost_reply_and_closing_frees_the_claim(
 async def test_a_process_cut_off_stops_before_it_is_judged_dead_and_returns_as_another(
     api, namespace, proxy, connect
 ):
-    others = Liveness(Shelf(api, LEASES, namespace))
+    others = Liveness(StateClient(api, LEASES, namespace))
     async with holding(connect(proxy.kubeconfig), namespace, 1) as lease:
         proxy.before = lambda _: Fault.RESET
         holder, guard = lease.holder, lease.guard()
@@ -76,10 +76,10 @@ async def test_a_deleted_lease_ends_the_term(cluster, api, namespace):
 
 
 async def test_a_long_dead_holder_costs_no_wait_and_a_stale_copy_kills_nobody(cluster, api, namespace):
-    stale = Shelf(api, LEASES, namespace)
+    stale = StateClient(api, LEASES, namespace)
     await stale.load(watch=False)
     async with holding(api, namespace, 600) as lease:
         assert await Liveness(stale).is_alive(lease.holder)
         long_ago = {"spec": {"renewTime": "2001-01-01T00:00:00.000000Z"}}
         cluster.patch("Lease", lease.holder.partition("/")[0], namespace, long_ago)
-        assert not await Liveness(Shelf(api, LEASES, namespace)).is_alive(lease.holder)
+        assert not await Liveness(StateClient(api, LEASES, namespace)).is_alive(lease.holder)

@@ -9,10 +9,10 @@ from gitsync.model.commit import Commit
 from gitsync.model.errors import UsageError
 from gitsync.model.status import Health, SyncStatus
 from gitsync.state import encoding
+from gitsync.state.client import StateClient, StateForbidden
 from gitsync.state.overview import Overview
 from gitsync.state.record import Status, Target
 from gitsync.state.requests import Suspension, put_request
-from gitsync.state.shelf import Shelf, StateForbidden
 from gitsync.state.tips import Tip, write_tip
 from tests.state.helpers import entries, put
 from tests.state.test_leases import holding
@@ -44,7 +44,7 @@ async def opened(*arguments, **options):
         await overview.close()
 
 
-async def test_only_apps_that_a_commit_left_unchanged_inherit_it(cluster, shelf):
+async def test_only_apps_that_a_commit_left_unchanged_inherit_it(cluster, client):
     statuses = {
         "shop": HEALTHY,
         "changed": HEALTHY,
@@ -52,11 +52,11 @@ async def test_only_apps_that_a_commit_left_unchanged_inherit_it(cluster, shelf)
         "elsewhere": HEALTHY.but(target=Target(source="host/repo", ref="next")),
     }
     for app, status in statuses.items():
-        await put(shelf, app, status=status)
-    await write_tip(shelf, TIP, "leader")
+        await put(client, app, status=status)
+    await write_tip(client, TIP, "leader")
     mark = cluster.mark()
-    await write_tip(shelf, TIP, "leader")
-    async with opened(shelf.api, shelf.namespace) as overview:
+    await write_tip(client, TIP, "leader")
+    async with opened(client.api, client.namespace) as overview:
         assert {
             view.name: (view.revision, overview.is_healthy_at(view, SECOND[:7])) for view in overview.apps()
         } == {
@@ -69,20 +69,20 @@ async def test_only_apps_that_a_commit_left_unchanged_inherit_it(cluster, shelf)
     assert ours == ["get", "list", "list"]
 
 
-async def test_a_watching_overview_follows_records_requests_and_the_daemon(shelf):
-    async with opened(shelf.api, shelf.namespace, watch=True) as overview:
+async def test_a_watching_overview_follows_records_requests_and_the_daemon(client):
+    async with opened(client.api, client.namespace, watch=True) as overview:
         assert overview.daemon([]) == "none"
         change = overview.next_change()
-        await put(shelf, status=HEALTHY, inventory=entries(2500))
+        await put(client, status=HEALTHY, inventory=entries(2500))
         async with asyncio.timeout(20):
             await change.wait()
         (view,) = await async_eventually(overview.apps)
         assert (view.ok, len(view.as_json()["objects"]), overview.daemon([view])) == (True, 2500, "down")
-        async with holding(shelf.api, shelf.namespace, 600):
+        async with holding(client.api, client.namespace, 600):
             await async_eventually(lambda: overview.daemon([view]) == "running")
         await async_eventually(lambda: overview.daemon([view]) == "down")
-        await write_tip(shelf, TIP, "leader")
-        await put_request(shelf, "shop", "suspend", Suspension(since=datetime.now(UTC), reason="incident"))
+        await write_tip(client, TIP, "leader")
+        await put_request(client, "shop", "suspend", Suspension(since=datetime.now(UTC), reason="incident"))
         await async_eventually(lambda: overview.app("shop").status.sync is SyncStatus.SUSPENDED)
         assert (overview.app("shop").status.message, overview.app("shop").revision) == (
             "suspended: incident",
@@ -92,23 +92,23 @@ async def test_a_watching_overview_follows_records_requests_and_the_daemon(shelf
             overview.app("shopp")
 
 
-async def test_an_unreadable_app_is_never_healthy_and_hides_no_other(cluster, namespace, shelf):
+async def test_an_unreadable_app_is_never_healthy_and_hides_no_other(cluster, namespace, client):
     for app in ("fine", "newer"):
-        await put(shelf, app, status=HEALTHY)
-    damaged = await put(shelf, "damaged", status=HEALTHY, inventory=entries(1300))
+        await put(client, app, status=HEALTHY)
+    damaged = await put(client, "damaged", status=HEALTHY, inventory=entries(1300))
     cluster.delete("ConfigMap", encoding.chunk_names(damaged.stored)[0], namespace)
     cluster.patch("ConfigMap", "gitsync-app-newer", namespace, {"data": {"format": "2"}})
-    async with opened(shelf.api, namespace) as overview:
+    async with opened(client.api, namespace) as overview:
         assert [view.name for view in overview.apps() if view.ok] == ["fine"]
         assert "cannot be read whole" in overview.app("damaged").status.message
         assert "Upgrade gitsync" in overview.app("newer").status.message
 
 
-async def test_it_looks_everywhere_or_else_where_it_may(cluster, namespace, shelf, proxy, connect):
+async def test_it_looks_everywhere_or_else_where_it_may(cluster, namespace, client, proxy, connect):
     app = f"twin-{namespace}"
-    for place in (shelf, Shelf(shelf.api, CONFIG_MAPS, cluster.new_namespace())):
+    for place in (client, StateClient(client.api, CONFIG_MAPS, cluster.new_namespace())):
         await put(place, app)
-    async with opened(shelf.api, None) as overview:
+    async with opened(client.api, None) as overview:
         with pytest.raises(UsageError, match="Choose one with --state-namespace"):
             overview.app(app)
     for resource in (CONFIG_MAPS, LEASES):
@@ -116,27 +116,27 @@ async def test_it_looks_everywhere_or_else_where_it_may(cluster, namespace, shel
         async with opened(connect(proxy.kubeconfig), None, fallback=namespace) as overview:
             assert overview.names() == [(app, namespace)]
     with pytest.raises(StateForbidden, match=f"not allowed to read configmaps in namespace {namespace}"):
-        await Overview.open(shelf.api.acting_as("nobody"), namespace)
+        await Overview.open(client.api.acting_as("nobody"), namespace)
 
 
-async def test_reconnecting_opens_one_watch_and_drops_what_went_meanwhile(cluster, shelf, proxy, connect):
-    await put(shelf, status=HEALTHY)
-    await write_tip(shelf, TIP, "leader")
-    watched = Shelf(connect(proxy.kubeconfig), CONFIG_MAPS, shelf.namespace)
+async def test_reconnecting_opens_one_watch_and_drops_what_went_meanwhile(cluster, client, proxy, connect):
+    await put(client, status=HEALTHY)
+    await write_tip(client, TIP, "leader")
+    watched = StateClient(connect(proxy.kubeconfig), CONFIG_MAPS, client.namespace)
     await watched.load(watch=False)
-    overview = Overview(watched, Shelf(shelf.api, LEASES, shelf.namespace))
+    overview = Overview(watched, StateClient(client.api, LEASES, client.namespace))
     assert overview.app("shop").revision == THIRD
     await watched.close()
-    (tip,) = await shelf.of_sort("repo")
-    await shelf.delete(tip["metadata"]["name"])
+    (tip,) = await client.of_sort("repo")
+    await client.delete(tip["metadata"]["name"])
     await asyncio.gather(overview.reconnect(), overview.reconnect())
     revision = overview.app("shop").revision
     await overview.close()
     assert (revision, asyncio.all_tasks()) == (FIRST, {asyncio.current_task()})
 
 
-async def test_a_shelf_that_was_only_listed_can_start_to_watch(shelf):
-    await shelf.load(watch=False)
-    await shelf.load(watch=True)
-    await put(shelf)
-    await async_eventually(lambda: shelf.cached("gitsync-app-shop"))
+async def test_a_shelf_that_was_only_listed_can_start_to_watch(client):
+    await client.load(watch=False)
+    await client.load(watch=True)
+    await put(client)
+    await async_eventually(lambda: client.cached("gitsync-app-shop"))

@@ -6,13 +6,12 @@ from contextlib import contextmanager
 from gitsync.cluster.api import Api
 from gitsync.cluster.credentials import Credentials
 from gitsync.config.load import load_settings
+from gitsync.controller.commands import previews, select_apps, sync_apps
+from gitsync.engine.runtime import open_runtime
+from gitsync.engine.setup import Setup, SyncOptions
 from gitsync.model.yamltext import dump_yaml
 from gitsync.state.encoding import decode
 from gitsync.state.overview import Overview
-from gitsync.sync.engine import open_engine
-from gitsync.sync.one_shot import sync_apps
-from gitsync.sync.preview import preview
-from gitsync.sync.setup import Setup, SyncOptions
 from tests.support.cli import gitsync, running
 
 APP = "app"
@@ -61,8 +60,8 @@ class Project:
             if listener:
                 listener(event)
 
-        async with open_engine(self.setup(), hear) as engine:
-            return await sync_apps(engine, await engine.select(names), SyncOptions(**options))
+        async with open_runtime(self.setup(), hear) as runtime:
+            return await sync_apps(runtime, await select_apps(runtime, names), SyncOptions(**options))
 
     def sync(self, name=APP, **options):
         """The app's SyncFinished."""
@@ -78,8 +77,11 @@ class Project:
     def diff(self, name=APP, **options):
         async def run():
             self.events = []
-            async with open_engine(self.setup(), self.events.append) as engine:
-                return await preview(engine, (await engine.select([name]))[0], **options)
+            async with (
+                open_runtime(self.setup(), self.events.append) as runtime,
+                previews(runtime, **options) as preview,
+            ):
+                return await preview((await select_apps(runtime, [name]))[0])
 
         return asyncio.run(run())
 

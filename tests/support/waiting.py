@@ -1,6 +1,8 @@
 """Waiting for a condition, so that no test sleeps for a fixed time."""
 
+import asyncio
 import inspect
+from contextlib import asynccontextmanager
 
 from tenacity import AsyncRetrying, Retrying, retry_if_result, stop_after_delay, wait_exponential
 
@@ -32,3 +34,16 @@ async def async_eventually(condition, timeout=30):
         return await value if inspect.isawaitable(value) else value
 
     return await AsyncRetrying(**_policy(condition, timeout))(evaluate)
+
+
+@asynccontextmanager
+async def pending(calls):
+    """Starts the calls, checks that none has ended when the block does, and cancels them."""
+    tasks = list(map(asyncio.create_task, calls))
+    try:
+        yield
+        assert [task for task in tasks if task.done()] == []
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,0 +1,107 @@
+"""What a reconcile is to do. Pure."""
+
+from collections import Counter
+from datetime import datetime, timedelta
+
+from gitsync.controller.gates import first_closed
+from gitsync.controller.history import continued_by
+from gitsync.controller.situation import Situation
+from gitsync.engine.decision import Consent, Decision, Deploy, Fail, Repair, Stop, Wait
+from gitsync.engine.rollout import Rollout
+from gitsync.engine.setup import SyncOptions
+from gitsync.model.commit import short
+from gitsync.model.errors import GitsyncError
+from gitsync.model.status import Outcome, SyncStatus
+from gitsync.state.encoding import clip_message
+from gitsync.state.record import Status
+
+SUPERSEDED = "a newer sync of this app took over. See `gitsync status`"
+
+
+def decide(situation: Situation, now: datetime) -> Decision | Stop:
+    goal, status, command = situation.goal, situation.record.status, situation.command
+    if command and command.preview and goal.desired:
+        return Deploy(start_rollout(situation, now), goal.desired)
+    # Another process may have recorded a revision of its own since ours began.
+    ours = (
+        situation.rollout
+        if situation.rollout and situation.rollout.revision.render == status.render
+        else None
+    )
+    if situation.overtaken or (command and situation.rollout and not ours):
+        return Stop(Outcome.SUPERSEDED, situation.overtaken or SUPERSEDED)
+    awaits_health = ours if ours and ours.applied_at else None
+    approval = situation.requests.approve
+    consent = Consent(
+        approval.hold if approval else "", bool(command and command.approve_prune and not awaits_health)
+    )
+
+    if closed := first_closed(situation, now):
+        if command and closed.refusal:
+            return Stop(Outcome.FAILED, closed.refusal)
+        is_waiting = goal.revision.commit.revision and not (
+            goal.desired and goal.desired.digest == status.applied_render
+        )
+        return Wait(awaits_health, closed.because if is_waiting else "", closed.hands_off, closed.until)
+    if goal.error:
+        is_news = command or situation.trigger or not is_recorded(goal.error, status)
+        return Fail(start_rollout(situation, now), goal.error) if is_news else Wait(None, "")
+    if goal.desired is None:
+        if ours and ours.desired and not ours.applied_at:
+            return Deploy(ours, ours.desired, consent)
+        return Wait(
+            awaits_health, f"{short(goal.revision.commit.revision)} is being rendered" if goal.is_new else ""
+        )
+    if ours and not situation.trigger and (rollout := ours.at(goal.revision, goal.desired)):
+        return (
+            Repair(rollout, goal.desired, consent)
+            if rollout.applied_at
+            else Deploy(rollout, goal.desired, consent)
+        )
+    if command or situation.trigger or _is_behind(situation, now):
+        return Deploy(start_rollout(situation, now), goal.desired, consent)
+    return Repair(None, goal.desired, consent) if status.is_applied else Wait(None, "")
+
+
+def is_recorded(error: GitsyncError, status: Status) -> bool:
+    return (
+        status.sync is SyncStatus.FAILED
+        and status.message == clip_message(str(error))
+        and not status.left_behind
+    )
+
+
+def _is_behind(situation: Situation, now: datetime) -> bool:
+    record, retry = situation.record, situation.retry
+    status = record.status
+    if status.render != situation.goal.revision.render or status.target != situation.target:
+        return True
+    if status.left_behind or not status.daemon:
+        return True
+    if status.sync is SyncStatus.FAILED:
+        return retry.about != situation.subject or retry.at is None or now >= retry.at
+    is_abandoned = bool(status.history) and status.history[0].outcome is Outcome.RUNNING
+    return is_abandoned or record.damaged or not status.is_applied
+
+
+def start_rollout(situation: Situation, now: datetime) -> Rollout:
+    app, goal, status, trigger = situation.app, situation.goal, situation.record.status, situation.trigger
+    options = situation.command or SyncOptions(
+        app.wait, rerun=bool(trigger and trigger.rerun), rollback=goal.is_pinned
+    )
+    earlier = continued_by(status.history, goal.revision, options.rollback)
+    return Rollout(
+        goal.revision,
+        goal.desired,
+        options,
+        options.timeout or app.timeout,
+        started=earlier.started if earlier else now - timedelta(seconds=sum(goal.seconds)),
+        resumed=now,
+        trigger=trigger.id if trigger else "",
+        is_retry=earlier is not None or goal.revision.render == status.render != "",
+        reruns={key: each for key, each in situation.record.inventory.items() if each.run}
+        if options.rerun
+        else {},
+        written_earlier=Counter(earlier.written if earlier else ()),
+        steps=dict(zip(("fetch", "render"), goal.seconds, strict=True)) if goal.desired else {},
+    )

@@ -1,0 +1,87 @@
+"""The rules that may say "not yet, because". The first that does has its way. Pure."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from gitsync.config.windows import is_open, next_change
+from gitsync.controller.situation import Situation
+from gitsync.model.commit import short
+
+
+@dataclass(frozen=True)
+class Closed:
+    because: str
+    hands_off: bool = False  # nothing at all is written, and drift is only reported
+    until: datetime | None = None
+    refusal: str = ""  # what a command says as it gives up; with none, a command waits
+
+
+def suspension(situation: Situation, now: datetime) -> Closed | None:
+    if not (suspended := situation.requests.suspension(now)):
+        return None
+    name = situation.app.name
+    refusal = f"app {name} is {suspended.describe()}. `gitsync resume {name}` ends that"
+    return Closed("the app is suspended", hands_off=True, until=suspended.until, refusal=refusal)
+
+
+def window(situation: Situation, now: datetime) -> Closed | None:
+    """A command and a rollback are a person's wish, and pass."""
+    windows = situation.app.windows
+    if situation.command or situation.goal.is_pinned or is_open(windows, now):
+        return None
+    opens = next_change(windows, now)
+    because = "no sync window is open" + (f" until {opens:%Y-%m-%d %H:%M %Z}" if opens else "")
+    return Closed(because, hands_off=True, until=opens)
+
+
+def pin(situation: Situation, now: datetime) -> Closed | None:
+    """A daemon runs the pinned revision. A command would undo the rollback."""
+    pinned, name = situation.requests.pin or situation.record.status.pin, situation.app.name
+    if not (pinned and situation.command):
+        return None
+    because = f"app {name} is rolled back to {short(pinned.revision)}"
+    return Closed(because, refusal=f"{because}. `gitsync resume {name}` lets it follow Git again")
+
+
+def dependencies(situation: Situation, now: datetime) -> Closed | None:
+    """They hold up the start of a change. What does not render is told at once."""
+    goal, rollout = situation.goal, situation.rollout
+    has_started = rollout is not None and rollout.revision.render == goal.revision.render
+    is_change = (
+        situation.command
+        or not goal.desired
+        or goal.revision.render != situation.record.status.applied_render
+    )
+    if has_started or not is_change or goal.is_pinned or not goal.has_rendered:
+        return None
+    for name, is_healthy, has_caught_up in situation.dependencies:
+        if not (is_healthy and has_caught_up):
+            state = (
+                f"has not reached {short(goal.revision.commit.revision)}" if is_healthy else "is not healthy"
+            )
+            because = f"it depends on app {name}, which {state}"
+            return Closed(f"{because} yet", refusal=f"not synced: {because}. Sync that first")
+    return None
+
+
+def running_hook(situation: Situation, now: datetime) -> Closed | None:
+    """A migration that is at work finishes before a newer revision starts."""
+    if situation.hook_at_work is None or situation.goal.desired is None:
+        return None
+    hook, since = situation.hook_at_work
+    until = since + timedelta(seconds=situation.app.timeout)
+    return Closed(f"the hook {hook} is still at work", until=until) if now < until else None
+
+
+GATES: tuple[Callable[[Situation, datetime], Closed | None], ...] = (
+    suspension,
+    window,
+    pin,
+    dependencies,
+    running_hook,
+)
+
+
+def first_closed(situation: Situation, now: datetime) -> Closed | None:
+    return next(filter(None, (gate(situation, now) for gate in GATES)), None)

@@ -1,0 +1,170 @@
+"""Reads what a reconcile starts from. A daemon and a command differ here, and hardly anywhere else."""
+
+import time
+from collections.abc import Callable
+
+from gitsync.config.app import App
+from gitsync.controller.memory import Memory
+from gitsync.controller.precedence import why_overtaken
+from gitsync.controller.requeue import Requeue
+from gitsync.controller.situation import Dependency, Goal, Inputs, Key, Situation
+from gitsync.controller.targets import resolve_target
+from gitsync.engine.assess.verdicts import hook_at_work
+from gitsync.engine.context import Context
+from gitsync.engine.runtime import Runtime, source_of
+from gitsync.engine.setup import SyncOptions
+from gitsync.model.errors import ClusterUnreachable, StateError, UsageError
+from gitsync.model.events import Notice
+from gitsync.model.status import Health
+from gitsync.source.sources import source_key
+from gitsync.state import layout
+from gitsync.state.overview import Overview
+from gitsync.state.record import Record
+from gitsync.state.requests import Requests, decode_requests, read_requests
+
+CLAIM_POLL_SECONDS = 0.25
+# How long a daemon waits for a fetch that it needs before it repairs without.
+FETCH_SECONDS = 2
+
+
+class Loader:
+    def __init__(
+        self, runtime: Runtime, overview: Overview | None, options_for: Callable[[App], SyncOptions] | None
+    ) -> None:
+        self._runtime, self._overview, self._options_for = runtime, overview, options_for
+
+    async def load(self, key: Key, memory: Memory) -> Inputs | Requeue:
+        runtime, record = self._runtime, memory.record
+        if record is None or runtime.daemon:
+            record = memory.record = await runtime.store.read(key.app, fresh=memory.conflicts > 0)
+        app = runtime.registry.apps.get(key.app)
+        if app is None or Key.of(app) != key:
+            return Requeue()
+        options = self._options_for(app) if self._options_for else None
+        if options and memory.seen_on_record is None:
+            memory.seen_on_record = record.status.commit.revision if record.status.commit else ""
+        if not (options and options.preview) and await runtime.is_claimed(record):
+            return self._wait_for_claim(app, record, memory, options)
+        memory.blocked_since = None
+        return await (
+            self._for_command(app, record, memory, options)
+            if options
+            else self._for_daemon(app, record, memory)
+        )
+
+    async def context(self, inputs: Inputs, notice: Callable[[str], None]) -> Context:
+        runtime, app = self._runtime, inputs.app
+        name, orders = (
+            layout.name_of(layout.REQUESTS, app.name),
+            (inputs.requests.suspend, inputs.requests.pin),
+        )
+
+        def is_outdated() -> bool:
+            requests = decode_requests(runtime.store.client.cached(name))
+            return (requests.suspend, requests.pin) != orders or runtime.registry.apps.get(
+                app.name
+            ) is not app
+
+        key = await runtime.key(create=True) if runtime.daemon else runtime.known_key
+        adopt = bool(inputs.command and inputs.command.adopt)
+        return runtime.context(
+            app, inputs.destination, key, notice, adopt, is_outdated if runtime.daemon else None
+        )
+
+    async def situation(self, ctx: Context, inputs: Inputs, goal: Goal, memory: Memory) -> Situation:
+        runtime, app, record = self._runtime, inputs.app, inputs.record
+        if goal.error and inputs.command:
+            is_out_of_reach = isinstance(goal.error, UsageError | ClusterUnreachable)
+            if inputs.is_preview or is_out_of_reach:
+                raise goal.error
+        is_gated, overtaken = not inputs.is_preview and goal.has_rendered, ""
+        if inputs.command and not (inputs.is_preview or memory.rollout):
+            overtaken = await why_overtaken(runtime.tips, app, record.status, memory.seen_on_record or "")
+        may_start = goal.desired and not inputs.is_preview and goal.revision.render != record.status.render
+        return Situation(
+            app,
+            inputs.destination.target,
+            record,
+            inputs.requests,
+            goal,
+            memory.rollout,
+            inputs.command,
+            runtime.configured_in,
+            [await self._dependency(app, name, goal) for name in app.depends_on] if is_gated else (),
+            await hook_at_work(ctx, record.inventory, goal.revision.render) if may_start else None,
+            overtaken,
+            memory.retry,
+        )
+
+    def _wait_for_claim(
+        self, app: App, record: Record, memory: Memory, options: SyncOptions | None
+    ) -> Requeue:
+        lease, memory.record = record.claim.holder.partition("/")[0], None
+        if memory.blocked_since is None:
+            memory.blocked_since = time.monotonic()
+            self._runtime.emit(
+                Notice(app.name, f"waiting for another sync of this app to end (Lease {lease})")
+            )
+        patience = max((options and options.timeout) or app.timeout, 2 * self._runtime.lease.seconds)
+        if options and time.monotonic() - memory.blocked_since > patience:
+            raise StateError(
+                f"another gitsync is still syncing {app.name} (Lease {lease}). Try again when it ends"
+            )
+        return Requeue(CLAIM_POLL_SECONDS)
+
+    async def _for_daemon(self, app: App, record: Record, memory: Memory) -> Inputs | Requeue:
+        runtime, status, tip = self._runtime, record.status, self._runtime.tips.of(app)
+        assert self._overview
+        requests = await read_requests(runtime.store.client, app.name)
+        if requests.trigger and requests.trigger.id not in (status.handled_trigger, memory.seen_trigger):
+            memory.seen_trigger, memory.needs_fetch_after = requests.trigger.id, time.monotonic()
+            memory.tip.retry_now()
+        if status.commit and status.commit.revision != memory.seen_on_record and tip.snapshot:
+            recorded = status.commit.revision
+            # Once we have seen a record, even an ancestor in its place may come from a force push.
+            is_explained = memory.seen_on_record is None and tip.snapshot.contains(recorded)
+            if not (is_explained or recorded == tip.snapshot.commit.revision or tip.error):
+                memory.needs_fetch_after = (
+                    time.monotonic()
+                )  # Another process knows a commit that may be later.
+            memory.seen_on_record = recorded
+        if awaits_fetch := tip.asked_at <= memory.needs_fetch_after:
+            runtime.subscriptions.add(app.name, source_key(app))
+            left = max(memory.needs_fetch_after, memory.created_at) + FETCH_SECONDS - time.monotonic()
+            if left > 0:
+                return Requeue(left)
+        record, destination = await resolve_target(runtime, app, record, None)
+        return Inputs(
+            app,
+            record,
+            requests,
+            destination,
+            tip,
+            None,
+            awaits_fetch,
+            self._overview.tips(runtime.store.namespace),
+        )
+
+    async def _for_command(self, app: App, record: Record, memory: Memory, options: SyncOptions) -> Inputs:
+        runtime = self._runtime
+        heeds_requests = not options.preview and memory.rollout is None
+        requests = await read_requests(runtime.store.client, app.name) if heeds_requests else Requests()
+        tip = await runtime.tips.fetch_once(app)
+        if tip.error and (options.preview or record.stored is None):
+            raise tip.error  # A mistyped source must not leave an app behind.
+        record, destination = await resolve_target(runtime, app, record, options)
+        return Inputs(app, record, requests, destination, tip, options)
+
+    async def _dependency(self, app: App, name: str, goal: Goal) -> Dependency:
+        runtime, overview = self._runtime, self._overview
+        status = (await runtime.store.read(name)).status
+        is_healthy, has_caught_up = status.is_applied and status.health is Health.HEALTHY, True
+        view = overview and overview.find(name, runtime.store.namespace)
+        if overview and view and (status.target.source, status.target.ref) == (source_of(app), app.ref):
+            has_caught_up = bool(view.pinned_to) or overview.is_healthy_at(
+                view, goal.revision.commit.revision
+            )
+        if not (is_healthy and has_caught_up):
+            for topic in (layout.REPO, (layout.APP, name)):
+                runtime.subscriptions.add(app.name, topic)
+        return Dependency(name, is_healthy, has_caught_up)

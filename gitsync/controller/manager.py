@@ -1,0 +1,219 @@
+"""Runs the reconciles of this replica's apps, as the configuration, the shards and the sources change."""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Hashable, Mapping
+from contextlib import suppress
+
+from apscheduler.schedulers.asyncio import AsyncIOScheduler
+
+from gitsync.config.app import App
+from gitsync.config.applying import ClusterRef
+from gitsync.controller.election import Election
+from gitsync.controller.links import Links
+from gitsync.controller.polling import Polling
+from gitsync.controller.queue import WorkQueue
+from gitsync.controller.reconcile import Reconciler
+from gitsync.controller.situation import Key
+from gitsync.controller.targets import mark_left_behind
+from gitsync.controller.tip_writer import PAUSE_SECONDS, Apps, TipWriter
+from gitsync.engine.runtime import Runtime
+from gitsync.model.errors import GitsyncError
+from gitsync.model.objects import ObjectId
+from gitsync.model.status import Health
+from gitsync.source.sources import source_key
+from gitsync.state import layout
+from gitsync.state.overview import Overview
+from gitsync.state.record import Status
+
+FULL_CHECK_SECONDS = 900
+# Longer than any step can spend retrying its requests.
+STUCK_SECONDS = 1800
+
+_log = logging.getLogger(__name__)
+
+
+class Manager:
+    def __init__(self, runtime: Runtime, overview: Overview) -> None:
+        self._runtime, self._overview = runtime, overview
+        self._reconciler = Reconciler(runtime, overview=overview)
+        self._queue = WorkQueue(self._reconcile, lambda key: key.app)
+        self._chores = WorkQueue[Callable[[], Awaitable[float | None]]](lambda chore: chore())
+        self._scheduler = AsyncIOScheduler(
+            timezone="UTC", job_defaults={"coalesce": True, "misfire_grace_time": None}
+        )
+        self.election = Election(runtime, self.assign)
+        self.polling = Polling(runtime, self._scheduler, self._source_moved)
+        self._links = Links(
+            runtime, lambda: {app.cluster for app in self._apps.values() if app.cluster}, self._link_changed
+        )
+        self._tips = TipWriter(runtime, self._with_memories, self._queue.is_idle)
+        self._apps: dict[str, App] = {}  # this replica's
+        self._of_others: set[str] = set()
+        self._by_source: Mapping[Hashable, list[App]] = {}
+        self._lock = asyncio.Lock()
+        runtime.store.client.listeners.append(self._state_changed)
+        runtime.subscriptions.wake = self._wake
+        self.configure()
+
+    async def run(self) -> None:
+        self._scheduler.start()
+        self.election.start()
+        self._chores.add(self._links.check_own)
+        self._chores.add(self._links.check_others)
+        self._chores.add(self._full_check, FULL_CHECK_SECONDS)
+        try:
+            await asyncio.Future()
+        finally:
+            await self.election.stop()
+            for part in (self._chores, self.polling, self._queue):
+                await part.close()
+            await self._reconciler.aclose()
+            self._scheduler.shutdown(wait=False)
+            await self.election.leave()
+
+    def statuses(self) -> Mapping[str, Status]:
+        views = (self._overview.find(name, self._runtime.store.namespace) for name in self._apps)
+        is_fresh = self._links.is_fresh
+        return {
+            view.name: view.status if is_fresh else view.status.but(health=Health.UNKNOWN)
+            for view in views
+            if view
+        }
+
+    def why_stuck(self) -> str:
+        if self.election.is_stuck():
+            return "the election has stopped"
+        is_stuck = max(self._queue.longest_run(), self._chores.longest_run()) > STUCK_SECONDS
+        return "a reconcile has stopped" if is_stuck else ""
+
+    def configure(self) -> None:
+        """Takes the apps of `runtime.settings`. Call `assign` next."""
+        try:
+            self._runtime.registry.configure(self._runtime.settings.apps, self._recorded_paths)
+        except GitsyncError as error:
+            _log.error("%s", error)
+
+    async def assign(self) -> None:
+        """Returns once no app is being reconciled that is no longer ours."""
+        async with self._lock:
+            runtime, registry, earlier = self._runtime, self._runtime.registry, self._apps
+            mine = self._apps = {
+                name: app for name, app in registry.apps.items() if self.election.covers(name)
+            }
+            gone = [
+                Key.of(app)
+                for name, app in earlier.items()
+                if name not in mine or mine[name].cluster != app.cluster
+            ]
+            # A standby polls too, so that it can repair when it takes over while Git is down.
+            self.polling.keep([*(each.app for each in registry.patterns), *registry.apps.values()])
+            self._by_source = by_source = defaultdict[Hashable, list[App]](list)
+            for app in registry.apps.values():
+                by_source[source_key(app)].append(app)
+            await self._queue.forget(*gone)
+            for key in gone:
+                await self._reconciler.forget(key)
+                if key.app not in registry.apps:
+                    runtime.renderer.forget(key.app)
+            for name, app in mine.items():
+                if name in self._of_others:  # Their last poll may have been later than ours.
+                    self._reconciler.memory_of(Key.of(app)).needs_fetch_after = time.monotonic()
+                if app is not earlier.get(name):
+                    self._queue.add(Key.of(app), urgent=True)
+            self._of_others = registry.apps.keys() - mine.keys()
+            if mine.keys() != earlier.keys() or not mine:
+                self._chores.add(self._tidy)
+
+    async def _reconcile(self, key: Key) -> float | None:
+        memory = self._reconciler.memory_of(key)
+        inherited = memory.inherits
+        requeue = await self._reconciler.reconcile(key)
+        if (app := self._apps.get(key.app)) and self._runtime.tips.is_due(app, memory.needs_fetch_after):
+            self.polling.wake(source_key(app))
+        if memory.inherits[0] is not inherited[0] or memory.inherits[1] != inherited[1]:
+            self._chores.add(self._tips.write, PAUSE_SECONDS)
+        return requeue.after if self._knows_record(key) else 0
+
+    def _wake(self, name: str) -> None:
+        if app := self._apps.get(name):
+            self._queue.add(Key.of(app))
+
+    def _with_memories(self) -> Apps:
+        return [(app, self._reconciler.memory_of(Key.of(app))) for app in self._apps.values()]
+
+    def _recorded_paths(self) -> Mapping[str, str]:
+        statuses = ((view.name, view.status) for view in self._overview.apps())
+        return {name: each.target.path for name, each in statuses if each.daemon and not each.left_behind}
+
+    async def _source_moved(self, source: Hashable) -> None:
+        registry = self._runtime.registry
+        if any(source_key(each.app) == source for each in registry.patterns):
+            # First, so that an app whose directory has gone is left behind, not failed.
+            self.configure()
+            await asyncio.shield(self.assign())
+        for app in self._by_source.get(source, ()):
+            if self._apps.get(app.name) is app:
+                key, tip = Key.of(app), self._runtime.tips.of(app)
+                if self._queue.is_running(key) or not self._reconciler.memory_of(key).carry_over(app, tip):
+                    self._queue.add(key, urgent=True)
+        self._chores.add(self._tips.write, PAUSE_SECONDS)
+        if self._of_others:
+            self._chores.add(self._fetch_applied)
+
+    async def _link_changed(self, cluster: ClusterRef) -> None:
+        keys = [Key.of(app) for app in self._apps.values() if app.cluster == cluster]
+        await self._queue.forget(*keys)  # Their requests may be hanging.
+        for key in keys:
+            self._wake(key.app)
+
+    def _state_changed(self, key: ObjectId) -> None:
+        (sort, name), subscriptions = layout.sort_of(key.name), self._runtime.subscriptions
+        app = self._apps.get(name)
+        if sort == layout.APP:
+            subscriptions.announce((sort, name))
+            if app and not (self._queue.is_running(Key.of(app)) or self._knows_record(Key.of(app))):
+                self._wake(name)
+            elif app is None and self.election.covers(name):
+                self._chores.add(
+                    self._tidy
+                )  # The last write of a cancelled reconcile may have beaten the mark.
+        elif sort == layout.REPO:
+            subscriptions.announce(sort)
+        elif sort == layout.REQUESTS and app:
+            self._queue.add(Key.of(app), urgent=True)
+
+    def _knows_record(self, key: Key) -> bool:
+        """So that an app's own writes do not wake it."""
+        record = self._reconciler.memory_of(key).record
+        return record is None or self._runtime.store.is_current(record)
+
+    async def _fetch_applied(self) -> None:
+        """For other replicas' apps that are not at their tip: the commit that drift is repaired from."""
+        runtime, wanted = self._runtime, {}
+        for name, app in runtime.registry.apps.items():
+            view = None if name in self._apps else self._overview.find(name, runtime.store.namespace)
+            if view and view.status.applied_revision and not (view.ok and not view.pinned_to):
+                wanted[source_key(app), view.status.applied_revision] = app
+        for (_, revision), app in wanted.items():
+            with suppress(GitsyncError):
+                await runtime.tips.sources.at(app, revision)
+
+    async def _tidy(self) -> None:
+        if self.election.held:
+            await mark_left_behind(self._runtime, self.election.covers)
+        if 0 in self.election.held:
+            await self._tips.forget_other_sources()
+            await self.election.forget_the_dead()
+
+    async def _full_check(self) -> float:
+        """A net under the watches. It costs no request for an object."""
+        self._chores.add(self._tidy)
+        for name in self._apps:
+            self._wake(name)
+        # Each full check has every app open what it still needs.
+        for cluster in list(self._runtime.clusters.values()):
+            await cluster.close_unused(2 * FULL_CHECK_SECONDS)
+        return FULL_CHECK_SECONDS

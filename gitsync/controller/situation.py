@@ -1,0 +1,107 @@
+"""All that is known of an app when a reconcile decides what to do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from gitsync.apps.tips import Tip
+from gitsync.config.app import App
+from gitsync.config.applying import ClusterRef
+from gitsync.engine.desired import DesiredApp
+from gitsync.engine.rollout import Revision, Rollout
+from gitsync.engine.runtime import Destination
+from gitsync.engine.setup import SyncOptions
+from gitsync.model.errors import GitsyncError
+from gitsync.model.objects import ObjectId
+from gitsync.state import tips
+from gitsync.state.record import AutomaticPin, Record, Target
+from gitsync.state.requests import Requests, Trigger
+
+
+class Key(NamedTuple):
+    """An app on one target. Its inventory, hooks and Jobs belong to the pair."""
+
+    app: str
+    cluster: ClusterRef | None
+
+    @classmethod
+    def of(cls, app: App) -> "Key":
+        return cls(app.name, app.cluster)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    app: App
+    record: Record
+    requests: Requests
+    destination: Destination
+    tip: Tip
+    command: SyncOptions | None  # None in a daemon
+    awaits_fetch: bool = False  # the tip may be older than something that has been heard of since
+    recorded_tips: Sequence[tips.Tip] = ()
+
+    @property
+    def is_preview(self) -> bool:
+        return self.command is not None and self.command.preview
+
+
+@dataclass(frozen=True)
+class Goal:
+    """The revision that an app should run: that of its tip, or the one that it is pinned to.
+
+    With neither `desired` nor `error`, it is still being fetched or rendered.
+    """
+
+    revision: Revision
+    desired: DesiredApp | None = None
+    error: GitsyncError | None = None
+    has_rendered: bool = False  # so an error is in what it asks of the cluster
+    is_new: bool = False  # while it is under way: its commit or its settings are not the recorded ones
+    is_pinned: bool = False
+    automatic_pin: AutomaticPin | None = None
+    seconds: tuple[float, float] = (0, 0)  # to fetch and to render
+
+
+class Dependency(NamedTuple):
+    name: str
+    is_healthy: bool
+    # At this app's commit or a later one. True also of one that follows another source.
+    has_caught_up: bool = True
+
+
+@dataclass(frozen=True)
+class Retry:
+    """The back-off after a failed deploy. It ends when the app is asked for something else."""
+
+    about: object = None
+    pause: float = 0
+    at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Situation:
+    app: App
+    target: Target
+    record: Record
+    requests: Requests
+    goal: Goal
+    rollout: Rollout | None = None  # under way in this process
+    command: SyncOptions | None = None  # None in a daemon
+    configured_in: str = ""
+    dependencies: Sequence[Dependency] = ()
+    hook_at_work: tuple[ObjectId, datetime] | None = None  # of an earlier revision, and since when
+    overtaken: str = ""  # why a command must leave the app to a newer sync
+    retry: Retry = Retry()
+
+    @property
+    def trigger(self) -> Trigger | None:
+        trigger = self.requests.trigger
+        is_open = trigger and not self.command and trigger.id != self.record.status.handled_trigger
+        return trigger if is_open else None
+
+    @property
+    def subject(self) -> object:
+        """What a failure is about. A commit to another app may settle a conflict with it."""
+        revision = self.goal.revision
+        return revision.render, id(self.app), revision.commit.revision if self.record.status.contested else ""

@@ -1,0 +1,1 @@
+"""Assess: a verdict for each object."""

@@ -1,1 +1,0 @@
-"""Check: a dry run of everything that may have changed. Its result is the diff."""

@@ -1,1 +1,0 @@
-"""Record: the intent before any write, and the result whatever it is."""

@@ -1,1 +1,0 @@
-"""Wait: a verdict for each object, until all are ready."""
