@@ -34,7 +34,7 @@ bench: venv
 	$(BIN)/python -m benchmarks $(ARGS)
 
 faults: venv
-	$(BIN)/python -m pytest tests/faults/long_run.py -s
+	$(BIN)/python -m pytest tests/faults/timed_run.py tests/faults/long_run.py -s
 	$(BIN)/python -m pytest tests/differential/long_run.py -s
 
 image: venv

@@ -1,0 +1,1 @@
+from tests.daemon.conftest import slack  # noqa: F401
