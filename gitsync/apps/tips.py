@@ -7,10 +7,13 @@ from dataclasses import dataclass
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_fixed
 
+from gitsync.apps.versions import Versions
 from gitsync.config.app import App
 from gitsync.model.errors import GitsyncError
 from gitsync.model.events import Listener
+from gitsync.source.charts import Charts
 from gitsync.source.directory import from_bytes
+from gitsync.source.mirrors import Mirrors
 from gitsync.source.sources import Sources, source_key
 from gitsync.source.tree import Snapshot
 
@@ -25,8 +28,12 @@ class Tip:
 
 
 class Tips:
-    def __init__(self, listener: Listener, stdin: bytes | None = None) -> None:
-        self.sources, self._stdin = Sources(listener), stdin
+    def __init__(
+        self, listener: Listener, stdin: bytes | None = None, mirrors: Mirrors | None = None
+    ) -> None:
+        self.charts = Charts(mirrors)
+        self.sources, self._stdin = Sources(listener, mirrors=self.charts.mirrors), stdin
+        self.versions, self.key = Versions(self.charts), source_key
         self._tips: dict[Hashable, Tip] = {}
         self._asked_at: dict[Hashable, float] = {}
         self._first_fetches: dict[Hashable, asyncio.Task[Tip]] = {}
@@ -57,6 +64,13 @@ class Tips:
         tip = self._tips[source_key(app)] = Tip(snapshot, error, started, time.monotonic() - started, seen_at)
         return tip
 
+    async def poll(self, app: App) -> tuple[bool, bool]:
+        """Whether the answer is another than before, and whether it is an error."""
+        before = self.of(app)
+        # One dropped connection is not worth an alert.
+        tip = await self.fetch(app, tries=1 if before.error else 2)
+        return tip.snapshot is not before.snapshot or str(tip.error) != str(before.error), bool(tip.error)
+
     def fetch_once(self, app: App) -> "asyncio.Future[Tip]":
         """A command asks the remote once, so that all its apps see the same commit."""
         if (key := source_key(app)) not in self._first_fetches:
@@ -70,7 +84,7 @@ class Tips:
         assert tip.snapshot
         return tip.snapshot
 
-    def forget(self, source: Hashable) -> None:
+    def forget(self, source: Hashable, /) -> None:
         """It is no longer polled, so what was last seen will soon be wrong."""
         self._tips.pop(source, None)
         self._asked_at.pop(source, None)
@@ -79,4 +93,5 @@ class Tips:
         for task in self._first_fetches.values():
             task.cancel()
         await asyncio.gather(*self._first_fetches.values(), return_exceptions=True)
+        await self.versions.close()
         await self.sources.close()

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from gitsync.cli.words import counted
 from gitsync.config.app import App
 from gitsync.config.base import SecretRef, Section
-from gitsync.config.names import DIR, is_remote
+from gitsync.config.names import DIR, is_artifact, is_remote
 from gitsync.config.rendering import Helm, Kustomize
 from gitsync.config.settings import Settings
 from gitsync.model.errors import GitsyncError, ToolError
@@ -68,15 +68,15 @@ def _paths(app: App) -> Iterator[str]:
     if app.auth:
         yield from filter(None, (app.auth.known_hosts, app.auth.ca_file))
     if app.signed_by:
-        yield from app.signed_by.gpg_key_files
+        yield from (*app.signed_by.gpg_key_files, *app.signed_by.cosign_keys)
     if app.cluster and app.cluster.kubeconfig:
         yield app.cluster.kubeconfig
 
 
 def _programs(app: App) -> list[str]:
-    remote = is_remote(app.repo)
+    remote = is_remote(app.repo) and not is_artifact(app.repo)
     wanted = {
-        "git": remote or app.ref,
+        "git": remote or (app.followed and not is_remote(app.repo)),
         "ssh": remote and ("://" not in app.repo or app.repo.startswith("ssh://")),
         "ssh-keygen": app.signed_by and app.signed_by.ssh_keys,
         "gpg": app.signed_by and app.signed_by.gpg_key_files,

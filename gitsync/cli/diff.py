@@ -20,10 +20,12 @@ def diff(
     config: options.TargetConfig = None,
     source: options.Source = None,
     ref: options.Ref = None,
+    semver: options.Semver = None,
     path: options.SourcePath = None,
     name: options.Name = None,
     namespace: options.Namespace = None,
     values: options.Values = None,
+    mirror: options.Mirror = None,
     output: Annotated[
         Literal["text", "json", "markdown"],
         typer.Option("--output", "-o", help="Markdown is a comment for a pull request."),
@@ -50,7 +52,18 @@ def diff(
 
     overrides = {"create_namespace": create_namespace, "prune": prune, "recreate": recreate}
     target = Target(
-        apps or (), config, source, ref, path, name, namespace, values or (), trust_ref, overrides
+        apps or (),
+        config,
+        source,
+        ref,
+        path,
+        name,
+        namespace,
+        values or (),
+        trust_ref,
+        overrides,
+        semver,
+        mirror or (),
     )
     setup = target.setup(kubeconfig, context, state_namespace)
     previews, failures = run_async(_previews(setup, target.names, adopt))

@@ -58,16 +58,20 @@ def history_lines(attempts: "Sequence[Attempt]", now: datetime, width: int | Non
 
 def _row(attempt: "Attempt", now: datetime) -> list[str | Span]:
     commit, outcome = attempt.commit, state(attempt.outcome)
+    versions = ", ".join(each for each in (commit.tag, attempt.chart) if each not in commit.subject)
+    subject = f"[{versions}] {commit.subject}".strip() if versions else commit.subject
     return [
         short(commit.revision),
         Span(f"{outcome.text} (rollback)", outcome.style) if attempt.rollback else outcome,
         span_between(attempt.started, now),
         format_duration((attempt.finished - attempt.started).total_seconds()) if attempt.finished else "",
         totals(attempt.written, DONE),
-        f"{commit.subject} ({commit.author})" if commit.author else commit.subject,
+        f"{subject} ({commit.author})" if commit.author else subject,
     ]
 
 
 def _as_json(attempt: "Attempt") -> Json:
     fields = attempt.model_dump(mode="json", by_alias=True)
-    return {**fields.pop("commit"), **fields}
+    commit = fields.pop("commit")
+    commit["madeFrom"] = commit.pop("made_from", attempt.commit.made_from)
+    return {**commit, **fields}

@@ -9,6 +9,7 @@ from gitsync.cli.output import result, say
 from gitsync.cli.records import Records, Where, open_records
 from gitsync.cli.signals import run_async
 from gitsync.cli.words import counted
+from gitsync.config.names import can_be_fetched
 from gitsync.model.commit import short
 from gitsync.model.errors import GitsyncError, UsageError
 from gitsync.model.status import Outcome, SyncStatus
@@ -85,7 +86,7 @@ class Operator:
         view = self.view
         attempt = _in_history(view, to) if to else previous_healthy(view)
         commit = attempt.commit
-        if commit.revision.startswith("sha256:"):
+        if not can_be_fetched(commit.revision, view.status.target.repo):
             raise GitsyncError(
                 f"{view.name} comes from files, which keep no history. Restore them and sync again"
             )

@@ -86,10 +86,20 @@ TargetConfig = Annotated[
 Source = Annotated[
     str | None,
     typer.Option(
-        "--from", metavar="SOURCE", help="In place of -c: a Git URL, a directory, a file, or - for stdin."
+        "--from",
+        metavar="SOURCE",
+        help="In place of -c: a Git or oci:// URL, a directory, a file, or - for stdin.",
     ),
 ]
 Ref = Annotated[str | None, typer.Option("--ref", metavar="REF", help="A branch, tag or commit.")]
+Semver = Annotated[
+    str | None,
+    typer.Option("--semver", metavar="RANGE", help="With --from, in place of --ref: the newest such tag."),
+]
+Mirror = Annotated[
+    list[str] | None,
+    typer.Option("--mirror", metavar="FROM=TO", help="Call TO for URLs that start with FROM. Repeatable."),
+]
 SourcePath = Annotated[
     str | None, typer.Option("--path", metavar="PATH", help="With --from: the directory in the source.")
 ]

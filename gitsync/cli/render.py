@@ -21,10 +21,12 @@ def render(
     config: options.TargetConfig = None,
     source: options.Source = None,
     ref: options.Ref = None,
+    semver: options.Semver = None,
     path: options.SourcePath = None,
     name: options.Name = None,
     namespace: options.Namespace = None,
     values: options.Values = None,
+    mirror: options.Mirror = None,
     output: Annotated[
         Literal["yaml", "json"], typer.Option("--output", "-o", help="JSON is a v1 List.")
     ] = "yaml",
@@ -43,7 +45,20 @@ def render(
     from gitsync.cli.target import Target
     from gitsync.model.yamltext import dump_yaml
 
-    target = Target(apps or (), config, source, ref, path, name, namespace, values or (), trust_ref)
+    target = Target(
+        apps or (),
+        config,
+        source,
+        ref,
+        path,
+        name,
+        namespace,
+        values or (),
+        trust_ref,
+        {},
+        semver,
+        mirror or (),
+    )
     objects = run_async(_rendered(target.setup(), target.names))
     if output == "json":
         write_result(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}, indent=2) + "\n")
@@ -57,11 +72,11 @@ async def _rendered(setup: "Setup", names: Sequence[str]) -> list[Json]:
     from gitsync.cli.each_app import combined, for_each_app
     from gitsync.render.renderer import Renderer
 
-    tips, renderer = Tips(lambda _: None, setup.stdin), Renderer()
-    registry = Registry(tips, lambda _: None)
+    tips = Tips(lambda _: None, setup.stdin, setup.mirrors_with(setup.settings))
+    registry, renderer = Registry(tips, lambda _: None), Renderer(charts=tips.charts)
 
     async def manifests(app: "App") -> Sequence[Json]:
-        rendered = await renderer.render(app, (await tips.snapshot(app)).tree)
+        rendered = await renderer.render(await tips.versions.exact(app), (await tips.snapshot(app)).tree)
         for notice in rendered.notices:
             say(f"note: {app.name}: {notice}" if len(apps) > 1 else f"note: {notice}")
         with masking(rendered.masks):

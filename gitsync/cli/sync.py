@@ -15,10 +15,12 @@ def sync(
     config: options.TargetConfig = None,
     source: options.Source = None,
     ref: options.Ref = None,
+    semver: options.Semver = None,
     path: options.SourcePath = None,
     name: options.Name = None,
     namespace: options.Namespace = None,
     values: options.Values = None,
+    mirror: options.Mirror = None,
     no_wait: Annotated[bool, typer.Option("--no-wait", help="End once everything is applied.")] = False,
     timeout: Annotated[
         float | None,
@@ -53,7 +55,19 @@ def sync(
             "or preview it with `gitsync diff --ref`"
         )
     overrides = {"create_namespace": create_namespace, "prune": prune, "recreate": recreate}
-    target = Target(apps or (), config, source, ref, path, name, namespace, values or (), overrides=overrides)
+    target = Target(
+        apps or (),
+        config,
+        source,
+        ref,
+        path,
+        name,
+        namespace,
+        values or (),
+        overrides=overrides,
+        semver=semver,
+        mirrors=mirror or (),
+    )
     setup = target.setup(kubeconfig, context, state_namespace)
     how = SyncOptions(
         wait=not no_wait, timeout=timeout, approve_prune=approve_prune, adopt=adopt, rerun=rerun

@@ -36,7 +36,7 @@ async def sync_on_every_change(setup: Setup, names: Sequence[str], options: Sync
     """Until cancelled. A change ends the sync under way."""
     from gitsync.daemon.file_watch import changes_in
 
-    repos = {app.repo for app in setup.settings.apps if not app.ref}
+    repos = {app.repo for app in setup.settings.apps if not app.followed}
     directories = sorted(Path(repo) for repo in repos if repo != STDIN and not is_remote(repo))
     if not directories:
         raise UsageError("--watch follows the files of a directory. To follow a Git ref, use `gitsync run`")

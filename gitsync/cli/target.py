@@ -10,7 +10,7 @@ from typing import Any
 
 from gitsync.apps.patterns import could_make
 from gitsync.config.app import App
-from gitsync.config.checks import app_faults
+from gitsync.config.checks import app_faults, mirror_fault
 from gitsync.config.load import load_settings
 from gitsync.config.names import DIR, is_dns_label, is_remote, normalise_path
 from gitsync.config.rendering import Helm
@@ -20,6 +20,7 @@ from gitsync.model.errors import UsageError
 from gitsync.model.yamltext import MAX_BYTES
 
 STDIN = "-"
+_TAGGED = re.compile(r"(?P<repo>oci://[^/]+/[^:@]+)(?::(?P<tag>[^@]+))?(?:@(?P<digest>.+))?")
 _OPTION_OF_FIELD = {"repo": "--from", "helm": "--values"}
 
 
@@ -36,6 +37,8 @@ class Target:
     trust_ref: bool = False
     # App fields given as options; those that were not given are None or False.
     overrides: Mapping[str, Any] = field(default_factory=dict)
+    semver: str | None = None
+    mirrors: Sequence[str] = ()
 
     def setup(
         self, kubeconfig: str | None = None, context: str | None = None, state_namespace: str | None = None
@@ -50,10 +53,13 @@ class Target:
         else:
             raise UsageError("say where the manifests are: --from DIRECTORY, --from GIT_URL or -c FILE")
         stdin = _read_stdin() if self.source == STDIN else None
-        return Setup(settings, self.config, kubeconfig, context, state_namespace, stdin)
+        return Setup(
+            settings, self.config, kubeconfig, context, state_namespace, stdin, parse_mirrors(self.mirrors)
+        )
 
     def _configured(self, config: Path) -> Settings:
-        for option, given in (("--path", self.path), ("--name", self.name), ("--values", self.values)):
+        options = {"--path": self.path, "--name": self.name, "--values": self.values, "--semver": self.semver}
+        for option, given in options.items():
             if given:
                 raise UsageError(f"{option} goes with --from. With -c, set it on the app in {config}")
         settings = load_settings(config)
@@ -72,7 +78,7 @@ class Target:
                     f"app {app.name}: whoever wrote {self.ref} could {power}. "
                     "If you trust that ref, add --trust-ref"
                 )
-            app = _checked(app.model_copy(update={"ref": self.ref}))
+            app = _checked(app.model_copy(update={"ref": self.ref, "semver": None, "tag_filter": None}))
         return app.model_copy(update=self._given())
 
     def _given(self) -> dict[str, Any]:
@@ -83,12 +89,15 @@ class Target:
             raise UsageError(
                 f"APP chooses among the apps of -c FILE. With --from, say --name {self.names[0]}"
             )
-        repo, path = self._place(source)
+        (repo, path), ref = self._place(source), self.ref
+        if ref is None and (tagged := _TAGGED.fullmatch(repo)):
+            repo, ref = tagged["repo"], tagged["digest"] or tagged["tag"]
         return _checked(
             App(
                 name=_default_name(repo, path) if self.name is None else self.name,
                 repo=repo,
-                ref=self.ref,
+                ref=ref,
+                semver=self.semver,
                 path=path,
                 namespace=self.namespace,
                 helm=Helm(values_files=tuple(self.values)),
@@ -103,23 +112,33 @@ class Target:
         except ValueError as error:
             raise UsageError(f"--path: {error}") from None
         if source == STDIN:
-            if self.ref or self.path:
+            if self.ref or self.semver or self.path:
                 raise UsageError("standard input has no refs or paths. Leave out --ref and --path")
             return STDIN, path
         if is_remote(source) and not os.path.exists(source):  # noqa: PTH110 (never raises)
             return source, path
         local = Path(os.path.realpath(os.path.expanduser(source)))  # noqa: PTH111 (never raises)
         if source and local.is_dir():
-            root = _checkout_around(local) if self.ref or _has_base_above(local / path) else local
+            root = (
+                _checkout_around(local) if self.ref or self.semver or _has_base_above(local / path) else local
+            )
             return str(root), str(local.relative_to(root) / path)
         if not local.is_file():
             raise UsageError(
                 f"--from: {source!r} is no directory, file or Git URL. "
                 "Check the path, or write https://HOST/PATH or git@HOST:PATH"
             )
-        if self.ref or self.path:
+        if self.ref or self.semver or self.path:
             raise UsageError(f"{source} is one file. For --ref or --path, give its repository as --from")
         return str(local.parent), local.name
+
+
+def parse_mirrors(options: Sequence[str]) -> dict[str, str]:
+    mirrors = {prefix: target for prefix, _, target in (each.partition("=") for each in options)}
+    for prefix, target in mirrors.items():
+        if cause := mirror_fault(prefix, target):
+            raise UsageError(f"--mirror takes FROM=TO: {cause}")
+    return mirrors
 
 
 def _has_base_above(directory: Path) -> bool:

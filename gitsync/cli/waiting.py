@@ -39,9 +39,12 @@ async def wait_until_healthy(where: Where, app: str, wanted: str, timeout: float
 
 
 def _spelled(view: AppView, wanted: str) -> str:
-    """A directory's revision is shown without its prefix, and people copy what is shown."""
-    from_directory = (view.revision or "").startswith("sha256:")
-    return f"sha256:{wanted.removeprefix('sha256:')}" if from_directory else wanted
+    """A digest is shown without its prefix, and people copy that. An artifact also goes by its commit."""
+    for commit in (view.status.commit, *(each.commit for each in view.status.history)):
+        if commit and commit.made_from.startswith(wanted):
+            return commit.revision
+    is_digest = (view.revision or "").startswith("sha256:")
+    return f"sha256:{wanted.removeprefix('sha256:')}" if is_digest else wanted
 
 
 def _success(view: AppView, wanted: str) -> str:

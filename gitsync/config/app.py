@@ -13,9 +13,13 @@ from gitsync.config.source import Auth, SignedBy
 class App(Section):
     name: str
     repo: str
-    """A Git URL, or a directory."""
+    """A Git URL, an oci:// repository, or a directory."""
     ref: str | None = None
-    """A branch, tag or commit; by default the remote's HEAD."""
+    """A branch, tag or commit; by default the remote's HEAD. For an artifact, a tag or digest."""
+    semver: str | None = None
+    """In place of `ref`: the newest tag in this range, such as 1.x."""
+    tag_filter: str | None = None
+    """A regular expression. `semver` considers only the tags that hold a match."""
     path: str = "."
     """With `*`, one app for each matching directory; `{dir}` then stands for the directory's name."""
     namespace: str | None = None
@@ -28,6 +32,8 @@ class App(Section):
     depends_on: tuple[str, ...] = ()
 
     auth: Auth | None = None
+    plain_http: bool = False
+    """Reach an oci:// `repo` without TLS."""
     submodules: bool = False
     signed_by: SignedBy | None = None
 
@@ -68,6 +74,15 @@ class App(Section):
         if self.flux and self.argocd:
             raise ValueError("give flux or argocd, not both")
         return self
+
+    @property
+    def followed(self) -> str | None:
+        """The ref or the range, as it is recorded. No ref holds a space."""
+        return (
+            f"{self.semver} (range){f' {self.tag_filter}' if self.tag_filter else ''}"
+            if self.semver
+            else self.ref
+        )
 
     @property
     def is_pattern(self) -> bool:

@@ -1,13 +1,22 @@
 """What the types alone cannot say about the settings."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from zoneinfo import ZoneInfo
 
 from gitsync.config.app import App
-from gitsync.config.names import DIR, LABEL_RULE, is_dns_label, is_remote, normalise_path, split_address
+from gitsync.config.names import (
+    DIR,
+    LABEL_RULE,
+    is_artifact,
+    is_dns_label,
+    is_remote,
+    normalise_path,
+    split_address,
+)
 from gitsync.config.settings import Settings
 from gitsync.config.windows import check_schedule
+from gitsync.model.versions import check_range
 
 # Keys and indexes as the file spells them.
 Location = tuple[str | int, ...]
@@ -15,12 +24,17 @@ Fault = tuple[Location, str]
 
 _ACCOUNT = re.compile(r"[a-z0-9](?:[-.a-z0-9]{0,251}[a-z0-9])?")
 _GIT_URL = re.compile(r"(?:https?|ssh|file)://|[^@/:\s]+@[^@/\s]+:", re.IGNORECASE)
+_ARTIFACTS = re.compile(r"oci://[^/@\s]+(?:/[a-z0-9][a-z0-9_.-]*)+/?")
+_ARTIFACT_REF = re.compile(r"\w[\w.+-]{,127}|sha256:[0-9a-f]{64}", re.ASCII)
 _RELEASE = re.compile(r"[a-z0-9](?:[-.a-z0-9]{0,51}[a-z0-9])?")
 
 
 def settings_faults(settings: Settings) -> Iterator[Fault]:
     if settings.state_namespace is not None and not is_dns_label(settings.state_namespace):
         yield ("stateNamespace",), f"{settings.state_namespace!r} is not a namespace's name; {LABEL_RULE}"
+    for prefix, target in settings.mirrors.items():
+        if cause := mirror_fault(prefix, target):
+            yield ("mirrors",), cause
     addresses: dict[Location, str | None] = {
         ("listen",): settings.listen,
         ("dashboard", "listen"): settings.dashboard.listen if settings.dashboard else None,
@@ -39,9 +53,18 @@ def settings_faults(settings: Settings) -> Iterator[Fault]:
         ports.add((host, port))
 
 
+def mirror_fault(prefix: str, target: str) -> str | None:
+    if not all(_GIT_URL.match(url) or is_artifact(url) for url in (prefix, target)):
+        return "both sides of a mirror start with https://, http://, ssh://, file://, oci:// or USER@HOST:"
+    if re.match(r"(?:https?|oci)://[^/]*@", prefix):
+        return "write the address that a mirror replaces without credentials"
+    return None
+
+
 def app_faults(app: App) -> Iterator[Fault]:
     yield from name_faults(app)
     yield from _source_faults(app)
+    yield from _range_faults(app)
     yield from _window_faults(app)
     if app.is_pattern and DIR not in app.name:
         yield ("name",), f'a path with * makes many apps, so the name must hold {DIR}, as in "team-{DIR}"'
@@ -89,7 +112,42 @@ def _sample(pattern: str) -> str:
     return re.sub(r"\{dir\}|[*?]|\[[^\]]+\]", "x", pattern)
 
 
-def _source_faults(app: App) -> Iterator[Fault]:
+def _artifact_faults(app: App) -> Iterator[Fault]:
+    if not _ARTIFACTS.fullmatch(app.repo):
+        yield (
+            ("repo",),
+            "write oci://HOST/NAME in lower case, with any tag in `ref` and credentials in `auth`",
+        )
+    if app.ref is not None and not _ARTIFACT_REF.fullmatch(app.ref):
+        yield ("ref",), f"{app.ref!r} is not a tag or a sha256: digest; for a range, use `semver`"
+    if app.signed_by and not app.signed_by.cosign_keys:
+        yield ("signedBy",), "an artifact is signed with cosign; list its keys in cosignKeys"
+
+
+def _range_faults(app: App) -> Iterator[Fault]:
+    if app.semver is not None and app.ref is not None:
+        yield ("semver",), "give ref or semver, not both; `ref: null` switches off a default"
+    if app.tag_filter is not None and app.semver is None:
+        yield ("tagFilter",), "it narrows a range; give `semver` too"
+    texts: list[tuple[Location, str | None, Callable[[str], object]]] = [
+        (("semver",), app.semver, check_range),
+        (("helm", "version"), app.helm.version, check_range),
+        (("tagFilter",), app.tag_filter, re.compile),
+        (("helm", "tagFilter"), app.helm.tag_filter, re.compile),
+    ]
+    for location, text, check in texts:
+        try:
+            if text is not None:
+                check(text)
+        except ValueError as error:
+            yield location, str(error)
+        except re.error as error:
+            yield location, f"{text!r} is not a regular expression: {error}"
+
+
+def _git_faults(app: App) -> Iterator[Fault]:
+    if app.signed_by and not (app.signed_by.ssh_keys or app.signed_by.gpg_key_files):
+        yield ("signedBy",), "cosignKeys are for an oci:// repo; for commits list sshKeys or gpgKeyFiles"
     if not app.repo.strip():
         yield ("repo",), "it is empty; give a Git URL or a directory"
     elif is_remote(app.repo) and not _GIT_URL.match(app.repo):
@@ -99,6 +157,10 @@ def _source_faults(app: App) -> Iterator[Fault]:
             ("ref",),
             f"{app.ref!r} is not a branch, tag or commit; leave it out to follow the remote's HEAD",
         )
+
+
+def _source_faults(app: App) -> Iterator[Fault]:
+    yield from _artifact_faults(app) if is_artifact(app.repo) else _git_faults(app)
     if "**" in app.path:
         yield ("path",), "** is not supported; use one * for each level of directories"
     try:

@@ -25,6 +25,15 @@ def is_remote(repo: str) -> bool:
     return bool(re.match(r"[^/]+:", repo))
 
 
+def is_artifact(repo: str) -> bool:
+    return repo.startswith("oci://")
+
+
+def can_be_fetched(revision: str, repo: str) -> bool:
+    """A directory's revision is a digest too, but nothing keeps the files that it stood for."""
+    return is_artifact(repo) or not revision.startswith("sha256:")
+
+
 def normalise_path(path: str) -> str:
     """A path in a repository as `a/b`, or "." for its root. Raises ValueError if it leads outside."""
     if "\\" in path:

@@ -18,7 +18,9 @@ class Helm(Section):
     repo: str | None = None
     """An http(s):// or oci:// chart repository: where `chart` is, or a dependency that needs credentials."""
     version: str | None = None
-    """The exact version of `chart`."""
+    """The version of `chart`, or a range such as 16.x."""
+    tag_filter: str | None = None
+    """A regular expression. A range considers only the versions that hold a match."""
     crds: Literal["update", "create", "skip"] = "update"
     """For a chart's crds/ folder: apply it, create only what is missing, or leave it out."""
     username: str | None = None
@@ -33,7 +35,7 @@ class Helm(Section):
         if self.repo and not self.repo.startswith(("https://", "http://", "oci://")):
             raise ValueError("repo must start with https://, http:// or oci://")
         if self.chart and not (self.repo and self.version):
-            raise ValueError("a chart from a repository needs repo and an exact version")
+            raise ValueError("a chart from a repository needs repo and a version")
         if self.version and not self.chart:
             raise ValueError(
                 "a version needs the chart that it is for; give the chart's name apart from repo"

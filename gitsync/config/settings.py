@@ -7,6 +7,7 @@ from pydantic import Field
 from gitsync.config.app import App
 from gitsync.config.base import Duration, SecretRef, Section
 from gitsync.config.notifications import Notification
+from gitsync.config.source import MirrorAuth
 
 
 class Dashboard(Section):
@@ -31,5 +32,9 @@ class Settings(Section):
     """Field managers that stand for a person. What they add to an object is drift."""
     lease_duration: Duration = 15
     """How long a silent process keeps its apps."""
+    mirrors: dict[str, str] = {}
+    """For the start of any Git, chart or registry URL, what to call in its place. The longest wins."""
+    mirror_auth: tuple[MirrorAuth, ...] = ()
+    """The credentials of private mirrors."""
     apps: tuple[App, ...] = ()
     """With `defaults` already merged in."""

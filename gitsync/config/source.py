@@ -27,6 +27,8 @@ class Auth(Section):
     github_app: GitHubApp | None = None
     ca_file: str | None = None
     """The path of a private certificate authority's PEM file."""
+    docker_config: SecretRef | None = None
+    """A Docker config.json, for every registry that the app's source and charts are in."""
 
     @model_validator(mode="after")
     def _one_token(self) -> Self:
@@ -35,11 +37,20 @@ class Auth(Section):
         return self
 
 
+class MirrorAuth(Auth):
+    url: str
+    """A mirror's address, or the start of it."""
+    plain_http: bool = False
+    """Reach an oci:// mirror without TLS."""
+
+
 class SignedBy(Section):
     ssh_keys: tuple[str, ...] = ()
     """Public keys, as in authorized_keys."""
     gpg_key_files: tuple[str, ...] = ()
     """Paths of exported OpenPGP public keys."""
+    cosign_keys: tuple[str, ...] = ()
+    """Paths of cosign public keys, for an oci:// `repo`."""
 
     @field_validator("ssh_keys")
     @classmethod
@@ -50,6 +61,6 @@ class SignedBy(Section):
 
     @model_validator(mode="after")
     def _has_a_key(self) -> Self:
-        if not (self.ssh_keys or self.gpg_key_files):
-            raise ValueError("list at least one key in sshKeys or gpgKeyFiles")
+        if not (self.ssh_keys or self.gpg_key_files or self.cosign_keys):
+            raise ValueError("list at least one key in sshKeys, gpgKeyFiles or cosignKeys")
         return self

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from gitsync.controller import pins, settings
+from gitsync.controller.downgrades import chart_of
 from gitsync.controller.memory import Memory
 from gitsync.controller.situation import Goal, Inputs
 from gitsync.engine.build import YOUNG_SECONDS, Build
@@ -30,7 +31,7 @@ class Goals:
     memory: Memory
 
     async def build(self, now: datetime) -> Goal:
-        inputs, app, tip, status = self.inputs, self.inputs.app, self.inputs.tip, self.inputs.record.status
+        inputs, app, tip, status = self.inputs, self.inputs.exact, self.inputs.tip, self.inputs.record.status
         build = Build(app, tip.snapshot, error=inputs.destination.error)
         if tip.snapshot and not build.error:
             build = await self.memory.tip.build(
@@ -44,7 +45,7 @@ class Goals:
         pinned = pins.pinned_attempt(status, inputs.requests, automatic, now) if self.runtime.daemon else None
         if pinned:
             build = await self._other("pinned", pinned.commit.revision, pinned.settings)
-            revision = Revision(pinned.commit, build.digest or "", pinned.settings)
+            revision = Revision(pinned.commit, build.digest or "", pinned.settings, chart=pinned.chart)
             goal = Goal(
                 revision, build.desired, build.error, is_new=True, is_pinned=True, automatic_pin=automatic
             )
@@ -95,7 +96,8 @@ class Goals:
             return Goal(Revision(Commit("")))
         if tip.error or tip.snapshot is None:
             return Goal(Revision(Commit("")), error=tip.error)
-        revision = await self._with_settings(Revision(tip.snapshot.commit, build.digest or ""), build)
+        revision = Revision(tip.snapshot.commit, build.digest or "", chart=chart_of(inputs.exact))
+        revision = await self._with_settings(revision, build)
         recorded = tips.inherit(inputs.app.name, status, inputs.recorded_tips).commit
         is_new = not recorded or recorded.revision != revision.commit.revision
         is_new |= "" != status.applied_settings != revision.settings != ""
@@ -104,10 +106,10 @@ class Goals:
 
     async def _with_settings(self, revision: Revision, build: Build) -> Revision:
         """Where the settings are what has changed, the revision says so, and blames no commit's author."""
-        runtime, app, status = self.runtime, self.inputs.app, self.inputs.record.status
+        runtime, app, status = self.runtime, self.inputs.exact, self.inputs.record.status
         is_recorded = status.render == revision.render != ""
         if status.commit and status.commit.revision == revision.commit.revision and is_recorded:
-            revision = replace(revision, commit=status.commit)
+            revision = replace(revision, commit=replace(status.commit, tag=revision.commit.tag))
         is_worth_keeping = runtime.daemon or (runtime.configured_in and not is_recorded)
         if self.inputs.is_preview or not is_worth_keeping or not (key := await runtime.key(create=True)):
             return replace(revision, settings=status.applied_settings if is_recorded else "")
@@ -124,7 +126,7 @@ class Goals:
         )
 
     async def _described(self, revision: Revision, build: Build, last: str, key: DigestKey) -> Revision:
-        app, status, commit = self.inputs.app, self.inputs.record.status, revision.commit
+        app, status, commit = self.inputs.exact, self.inputs.record.status, revision.commit
         old = settings.stored(status, last, key)
         if old is None or not (changed := ", ".join(settings.differences(old, settings.settings_of(app)))):
             return revision
@@ -135,13 +137,15 @@ class Goals:
                 async with asyncio.timeout(LOOKUP_SECONDS):
                     same_files = build.holds_in((await self.runtime.tips.sources.at(app, recorded)).tree)
         if same_files:
-            return replace(revision, commit=Commit(commit.revision, subject=f"Settings changed: {changed}"))
+            return replace(
+                revision, commit=replace(commit, author="", subject=f"Settings changed: {changed}")
+            )
         return replace(
             revision, commit=replace(commit, subject=f"{commit.subject} (settings changed: {changed})")
         )
 
     async def _other(self, role: str, commit: str, settings_id: str) -> Build:
-        inputs, app, known = self.inputs, self.inputs.app, self.memory.others.get(role)
+        inputs, app, known = self.inputs, self.inputs.exact, self.memory.others.get(role)
         if inputs.destination.error:
             return Build(app, error=inputs.destination.error)
         if known is None or known[1] is not app or known[2] != settings_id:

@@ -28,6 +28,7 @@ def attempt_of(
         commit=rollout.revision.commit,
         render=rollout.revision.render,
         settings=rollout.revision.settings,
+        chart=rollout.revision.chart,
         started=rollout.started,
         finished=None if outcome is Outcome.RUNNING else now,
         outcome=outcome,

@@ -2,8 +2,12 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
+from gitsync.apps.tips import Tip
+from gitsync.apps.versions import has_range
 from gitsync.config.app import App
+from gitsync.controller.downgrades import chart_downgrade, tag_downgrade
 from gitsync.controller.memory import Memory
 from gitsync.controller.precedence import why_overtaken
 from gitsync.controller.requeue import Requeue
@@ -17,9 +21,9 @@ from gitsync.model.errors import ClusterUnreachable, StateError, UsageError
 from gitsync.model.events import Notice
 from gitsync.model.status import Health
 from gitsync.source.sources import source_key
-from gitsync.state import layout
+from gitsync.state import layout, tips
 from gitsync.state.overview import Overview
-from gitsync.state.record import Record
+from gitsync.state.record import Record, Status
 from gitsync.state.requests import Requests, decode_requests, read_requests
 
 CLAIM_POLL_SECONDS = 0.25
@@ -128,39 +132,57 @@ class Loader:
                     time.monotonic()
                 )  # Another process knows a commit that may be later.
             memory.seen_on_record = recorded
-        if awaits_fetch := tip.asked_at <= memory.needs_fetch_after:
+        awaits_versions = has_range(app) and self._awaits_versions(app, record, memory)
+        if awaits_fetch := awaits_versions or tip.asked_at <= memory.needs_fetch_after:
             runtime.subscriptions.add(app.name, source_key(app))
             left = max(memory.needs_fetch_after, memory.created_at) + FETCH_SECONDS - time.monotonic()
             if left > 0:
                 return Requeue(left)
         record, destination = await resolve_target(runtime, app, record, None)
-        return Inputs(
-            app,
-            record,
-            requests,
-            destination,
-            tip,
-            None,
-            awaits_fetch,
-            self._overview.tips(runtime.store.namespace),
-        )
+        recorded_tips = self._overview.tips(runtime.store.namespace)
+        tip = self._within_ranges(app, tip, tips.inherit(app.name, record.status, recorded_tips))
+        exact = runtime.tips.versions.resolved(app).app
+        return Inputs(app, exact, record, requests, destination, tip, None, awaits_fetch, recorded_tips)
+
+    def _awaits_versions(self, app: App, record: Record, memory: Memory) -> bool:
+        versions, history = self._runtime.tips.versions, record.status.history
+        exact, recorded = versions.resolved(app).app, history[0].chart if history else ""
+        if recorded != memory.seen_chart and chart_downgrade(app, exact, record.status):
+            memory.needs_fetch_after = time.monotonic()  # Another process may have seen a newer list.
+        memory.seen_chart = recorded
+        if is_awaited := versions.of(app).asked_at <= memory.needs_fetch_after:
+            self._runtime.subscriptions.add(app.name, versions.key(app))
+        return is_awaited
+
+    def _within_ranges(self, app: App, tip: Tip, status: Status) -> Tip:
+        """With no files to build, unless each range has a version that may run."""
+        exact, error = self._runtime.tips.versions.resolved(app)
+        error = error or chart_downgrade(app, exact, status)
+        if tip.snapshot and not error:
+            error = tag_downgrade(app, source_of(app), tip.snapshot.commit, status)
+        return replace(tip, snapshot=None, error=tip.error or error) if error or has_range(exact) else tip
 
     async def _for_command(self, app: App, record: Record, memory: Memory, options: SyncOptions) -> Inputs:
         runtime = self._runtime
         heeds_requests = not options.preview and memory.rollout is None
         requests = await read_requests(runtime.store.client, app.name) if heeds_requests else Requests()
-        tip = await runtime.tips.fetch_once(app)
+        fetching = runtime.tips.fetch_once(app)
+        if has_range(app):
+            await runtime.tips.versions.fetch_once(app)
+        tip = self._within_ranges(app, await fetching, record.status)
         if tip.error and (options.preview or record.stored is None):
             raise tip.error  # A mistyped source must not leave an app behind.
         record, destination = await resolve_target(runtime, app, record, options)
-        return Inputs(app, record, requests, destination, tip, options)
+        return Inputs(
+            app, runtime.tips.versions.resolved(app).app, record, requests, destination, tip, options
+        )
 
     async def _dependency(self, app: App, name: str, goal: Goal) -> Dependency:
         runtime, overview = self._runtime, self._overview
         status = (await runtime.store.read(name)).status
         is_healthy, has_caught_up = status.is_applied and status.health is Health.HEALTHY, True
         view = overview and overview.find(name, runtime.store.namespace)
-        if overview and view and (status.target.source, status.target.ref) == (source_of(app), app.ref):
+        if overview and view and (status.target.source, status.target.ref) == (source_of(app), app.followed):
             has_caught_up = bool(view.pinned_to) or overview.is_healthy_at(
                 view, goal.revision.commit.revision
             )

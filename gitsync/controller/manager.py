@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
+from gitsync.apps.versions import has_range
 from gitsync.config.app import App
 from gitsync.config.applying import ClusterRef
 from gitsync.controller.election import Election
@@ -45,7 +46,8 @@ class Manager:
             timezone="UTC", job_defaults={"coalesce": True, "misfire_grace_time": None}
         )
         self.election = Election(runtime, self.assign)
-        self.polling = Polling(runtime, self._scheduler, self._source_moved)
+        self.polling = Polling(runtime, runtime.tips, self._scheduler, self._source_moved)
+        self._chart_polling = Polling(runtime, runtime.tips.versions, self._scheduler, self._versions_moved)
         self._links = Links(
             runtime, lambda: {app.cluster for app in self._apps.values() if app.cluster}, self._link_changed
         )
@@ -68,7 +70,7 @@ class Manager:
             await asyncio.Future()
         finally:
             await self.election.stop()
-            for part in (self._chores, self.polling, self._queue):
+            for part in (self._chores, self.polling, self._chart_polling, self._queue):
                 await part.close()
             await self._reconciler.aclose()
             self._scheduler.shutdown(wait=False)
@@ -110,6 +112,7 @@ class Manager:
             ]
             # A standby polls too, so that it can repair when it takes over while Git is down.
             self.polling.keep([*(each.app for each in registry.patterns), *registry.apps.values()])
+            self._chart_polling.keep(filter(has_range, mine.values()))
             self._by_source = by_source = defaultdict[Hashable, list[App]](list)
             for app in registry.apps.values():
                 by_source[source_key(app)].append(app)
@@ -131,8 +134,11 @@ class Manager:
         memory = self._reconciler.memory_of(key)
         inherited = memory.inherits
         requeue = await self._reconciler.reconcile(key)
-        if (app := self._apps.get(key.app)) and self._runtime.tips.is_due(app, memory.needs_fetch_after):
+        app, tips = self._apps.get(key.app), self._runtime.tips
+        if app and tips.is_due(app, memory.needs_fetch_after):
             self.polling.wake(source_key(app))
+        if app and has_range(app) and tips.versions.is_due(app, memory.needs_fetch_after):
+            self._chart_polling.wake(tips.versions.key(app))
         if memory.inherits[0] is not inherited[0] or memory.inherits[1] != inherited[1]:
             self._chores.add(self._tips.write, PAUSE_SECONDS)
         return requeue.after if self._knows_record(key) else 0
@@ -157,11 +163,18 @@ class Manager:
         for app in self._by_source.get(source, ()):
             if self._apps.get(app.name) is app:
                 key, tip = Key.of(app), self._runtime.tips.of(app)
-                if self._queue.is_running(key) or not self._reconciler.memory_of(key).carry_over(app, tip):
+                exact, memory = self._runtime.tips.versions.resolved(app).app, self._reconciler.memory_of(key)
+                # Only a reconcile can tell whether a range's tag is older than the running one.
+                if self._queue.is_running(key) or app.semver or not memory.carry_over(exact, tip):
                     self._queue.add(key, urgent=True)
         self._chores.add(self._tips.write, PAUSE_SECONDS)
         if self._of_others:
             self._chores.add(self._fetch_applied)
+
+    async def _versions_moved(self, listing: Hashable) -> None:
+        for app in filter(has_range, self._apps.values()):
+            if self._runtime.tips.versions.key(app) == listing:
+                self._queue.add(Key.of(app), urgent=True)
 
     async def _link_changed(self, cluster: ClusterRef) -> None:
         keys = [Key.of(app) for app in self._apps.values() if app.cluster == cluster]

@@ -4,6 +4,7 @@ from datetime import datetime
 from itertools import takewhile
 
 from gitsync.config.app import App
+from gitsync.config.names import can_be_fetched
 from gitsync.model.commit import Commit
 from gitsync.model.status import Outcome
 from gitsync.state.record import Attempt, AutomaticPin, Status
@@ -27,7 +28,11 @@ def _after_failure(status: Status) -> AutomaticPin | None:
     healthy, render = status.healthy_revision or "", status.healthy_render
     # The commit that did the damage may have been superseded by one that failed before any write.
     since_healthy = takewhile(lambda attempt: not _is_at(attempt, healthy, render), status.history)
-    if not healthy or healthy.startswith("sha256:") or not any(each.written for each in since_healthy):
+    if (
+        not healthy
+        or not can_be_fetched(healthy, status.target.repo)
+        or not any(each.written for each in since_healthy)
+    ):
         return None
     return AutomaticPin(
         revision=healthy, render=render, failed_revision=last.commit.revision, failed_render=status.render

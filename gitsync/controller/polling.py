@@ -1,13 +1,14 @@
-"""One poll for each repository and ref, whatever the number of its apps."""
+"""One poll for each repository and ref, or list of chart versions, whatever the number of its apps."""
 
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
 
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
+from gitsync.apps.tips import Tips
+from gitsync.apps.versions import Versions
 from gitsync.config.app import App
 from gitsync.controller.queue import WorkQueue
 from gitsync.engine.runtime import Runtime
-from gitsync.source.sources import source_key
 
 JITTER = 0.1
 FIRST_RETRY_SECONDS, MAX_RETRY_SECONDS = 2, 30
@@ -17,9 +18,14 @@ class Polling:
     """`moved` hears of a source whose commit, or error, is another than before."""
 
     def __init__(
-        self, runtime: Runtime, scheduler: AsyncIOScheduler, moved: Callable[[Hashable], Awaitable[None]]
+        self,
+        runtime: Runtime,
+        polled: Tips | Versions,
+        scheduler: AsyncIOScheduler,
+        moved: Callable[[Hashable], Awaitable[None]],
     ) -> None:
         self._runtime, self._scheduler, self._moved = runtime, scheduler, moved
+        self._polled = polled
         self.sources: Mapping[Hashable, App] = {}  # each with its most eager app
         self._queue = WorkQueue(self._poll)
         self._pauses: dict[Hashable, float] = {}
@@ -34,14 +40,14 @@ class Polling:
         """Polls exactly these apps' sources, each as often as its most eager app asks."""
         eager: dict[Hashable, App] = {}
         for app in apps:
-            if app.interval < eager.setdefault(source := source_key(app), app).interval:
+            if app.interval < eager.setdefault(source := self._polled.key(app), app).interval:
                 eager[source] = app
         earlier, self.sources = self.sources, eager
         for source in earlier.keys() - eager.keys():
             self._scheduler.remove_job(self._jobs.pop(source))
             self._queue.cancel(source)
             self._pauses.pop(source, None)
-            self._runtime.tips.forget(source)
+            self._polled.forget(source)
         for source, app in eager.items():
             if source not in earlier:
                 self.wake(source)
@@ -61,12 +67,9 @@ class Polling:
         self.wake(source)
 
     async def _poll(self, source: Hashable) -> float | None:
-        tips, app = self._runtime.tips, self.sources[source]
-        before = tips.of(app)
-        # One dropped connection is not worth an alert.
-        tip = await tips.fetch(app, tries=1 if before.error else 2)
-        if tip.snapshot is not before.snapshot or str(tip.error) != str(before.error):
+        has_moved, has_failed = await self._polled.poll(self.sources[source])
+        if has_moved:
             await self._moved(source)
         self._runtime.subscriptions.announce(source)
         pause = min(2 * self._pauses.pop(source, 0) or FIRST_RETRY_SECONDS, MAX_RETRY_SECONDS)
-        return self._pauses.setdefault(source, pause) if tip.error else None
+        return self._pauses.setdefault(source, pause) if has_failed else None

@@ -33,6 +33,7 @@ class Key(NamedTuple):
 @dataclass(frozen=True)
 class Inputs:
     app: App
+    exact: App  # the same, with its range of chart versions resolved
     record: Record
     requests: Requests
     destination: Destination

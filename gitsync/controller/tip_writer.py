@@ -34,7 +34,7 @@ class TipWriter:
         """Returns when to come back."""
         by_source: defaultdict[tuple[str, str | None], Apps] = defaultdict(list)
         for app, memory in self._apps():
-            by_source[app.repo, app.ref].append((app, memory))
+            by_source[app.repo, app.followed].append((app, memory))
         tips = {app.name: self._runtime.tips.of(app) for apps in by_source.values() for app, _ in apps}
         self._deadline = self._deadline or time.monotonic() + PATIENCE_SECONDS
         have_looked = all(
@@ -53,7 +53,7 @@ class TipWriter:
         for apps in by_source.values():
             source = source_of(apps[0][0])
             for app, memory in (each for each in apps if tips[each[0].name].snapshot):
-                groups[source, app.ref, shard_of(app.name, self._runtime.settings.shards)].append(
+                groups[source, app.followed, shard_of(app.name, self._runtime.settings.shards)].append(
                     (app, memory)
                 )
         whole = [
@@ -64,7 +64,7 @@ class TipWriter:
 
     async def forget_other_sources(self) -> None:
         settings = self._runtime.settings
-        sources = {(source_of(app), app.ref) for app in settings.apps}
+        sources = {(source_of(app), app.followed) for app in settings.apps}
         names = {tip_name(*source, str(shard)) for source in sources for shard in range(settings.shards)}
         for body in await self._client.of_sort(layout.REPO):
             if body["metadata"]["name"] not in names:

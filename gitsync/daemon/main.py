@@ -92,6 +92,7 @@ class _Daemon:
 
     async def _use(self, settings: Settings) -> None:
         self._runtime.settings = settings
+        self._runtime.tips.charts.mirrors.become(self._runtime.setup.mirrors_with(settings))
         self.notifier.reconfigure(settings.notifications)
         self._manager.configure()
         await self._manager.assign()

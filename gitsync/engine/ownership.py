@@ -29,7 +29,7 @@ SURVEY_SECONDS = 2
 MAX_DROPPED = 1000
 
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
-_SHARED_SETTINGS = ("ref", "auth", "submodules", "signed_by", "cluster")
+_SHARED_SETTINGS = ("ref", "semver", "tag_filter", "plain_http", "auth", "submodules", "signed_by", "cluster")
 
 
 class NotRendered(GitsyncError):
@@ -274,6 +274,7 @@ class Ownership:
             return None
         if app := self._runtime.registry.apps.get(record.name):
             together = app.repo == mine.repo or _are_together(ours.source, source_of(app))
+            app = self._runtime.tips.versions.resolved(app).app
             return app if app.cluster == mine.cluster and together else None
         if theirs.cluster != ours.cluster or not _are_together(ours.source, theirs.source):
             return None

@@ -26,6 +26,7 @@ class Revision:
     render: str = ""  # a digest of the objects, and so also of what the render read from the cluster
     settings: str = ""  # the id of the render settings, the chart's version among them
     encrypted_settings: str = ""
+    chart: str = ""  # the name and exact version of a published chart
 
 
 @dataclass(frozen=True)

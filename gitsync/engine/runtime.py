@@ -53,7 +53,7 @@ class Runtime:
     ) -> None:
         self.setup, self.settings = setup, setup.settings
         self.api, self.tips, self.emit, self.daemon = api, tips, emit, daemon
-        self.registry, self.renderer = Registry(tips, emit, namespace), Renderer(emit)
+        self.registry, self.renderer = Registry(tips, emit, namespace), Renderer(emit, tips.charts)
         self.store = Store(StateClient(api, CONFIG_MAPS, namespace))
         self.leases = StateClient(api.urgent(), LEASES, namespace)
         self.lease = ProcessLease(self.leases, self.settings.lease_duration, daemon=daemon)
@@ -90,7 +90,7 @@ class Runtime:
         target = Target(
             repo=urls.display(app.repo),
             source=source_of(app),
-            ref=app.ref,
+            ref=app.followed,
             path=app.path,
             namespace=namespace,
             values=() if self.configured_in else app.helm.values_files,
@@ -106,7 +106,11 @@ class Runtime:
     def unusable_destination(self, app: App, recorded: Target, error: GitsyncError) -> Destination:
         cluster = self.cluster(app.cluster)
         known = Target(
-            repo=urls.display(app.repo), source=source_of(app), ref=app.ref, path=app.path, cluster="unknown"
+            repo=urls.display(app.repo),
+            source=source_of(app),
+            ref=app.followed,
+            path=app.path,
+            cluster="unknown",
         )
         target = recorded if recorded.source else known
         return Destination(cluster, cluster.api, target, Bounds.of(app, target.namespace, None, None), error)
@@ -143,6 +147,7 @@ class Runtime:
         return self._key.known
 
     async def render(self, app: App, snapshot: Snapshot) -> Render:
+        app = await self.tips.versions.exact(app)  # A neighbour's range may not have been looked up yet.
         return await self.renderer.render(app, snapshot.tree, self.cluster(app.cluster).capabilities)
 
     async def key(self, *, create: bool) -> DigestKey | None:
@@ -187,7 +192,7 @@ async def open_runtime(setup: Setup, listener: Listener, *, daemon: bool = False
     async with AsyncExitStack() as stack:
         api = Api(Credentials(setup.kubeconfig, setup.context))
         stack.push_async_callback(api.close)
-        tips = Tips(listener, setup.stdin)
+        tips = Tips(listener, setup.stdin, setup.mirrors_with(setup.settings))
         stack.push_async_callback(tips.close)
         if not daemon and len(setup.settings.apps) == 1:
             tips.fetch_once(setup.settings.apps[0])  # Git works while the credentials load.

@@ -1,9 +1,11 @@
 """What a caller tells the engine."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from gitsync.config.settings import Settings
+from gitsync.source.mirrors import Mirrors
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,10 @@ class Setup:
     context: str | None = None
     state_namespace: str | None = None
     stdin: bytes | None = None  # the files of an app whose repo is "-"
+    mirrors: Mapping[str, str] = field(default_factory=dict, repr=False)  # given with --mirror
+
+    def mirrors_with(self, settings: Settings) -> Mirrors:
+        return Mirrors({**settings.mirrors, **self.mirrors}, settings.mirror_auth)
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,12 @@ from urllib.parse import quote
 
 from gitsync.model.errors import ManifestError
 from gitsync.model.objects import dig
+from gitsync.model.versions import is_exact
 from gitsync.model.yamltext import load_documents
 from gitsync.render.archive import MAX_NESTING, ChartFiles, unpack_chart
 from gitsync.render.checkout import refusal
 from gitsync.render.damage import damage_in
-from gitsync.render.download import Pinned, download, is_exact
+from gitsync.render.download import Pinned, download
 from gitsync.render.job import Job, together
 from gitsync.render.plain import CHART
 from gitsync.render.sops import decrypt, may_hold_ciphertext

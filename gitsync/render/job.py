@@ -10,6 +10,7 @@ from gitsync.model.errors import ManifestError, Problem
 from gitsync.render.checkout import Checkout
 from gitsync.render.damage import Damage
 from gitsync.render.reads import CAPABILITIES, Capabilities, Read, Recorder
+from gitsync.source.charts import Charts
 
 CapabilitySource = Callable[[], Awaitable[Capabilities]]
 T = TypeVar("T")
@@ -30,6 +31,7 @@ class Job:
     damaged: list[Damage] = field(default_factory=list)
     # Where a chart's dependency lies in the repository, by the chart's folder and what Helm calls it.
     subcharts: dict[tuple[str, str], str] = field(default_factory=dict)
+    charts: Charts = field(default_factory=Charts)
 
     @property
     def reads(self) -> Recorder:
@@ -42,7 +44,7 @@ class Job:
 
     def branch(self) -> "Job":
         """For a piece of the render that keeps its own account of what it read."""
-        return Job(self.app, Checkout(self.checkout.tree), self.source, self.turns)
+        return Job(self.app, Checkout(self.checkout.tree), self.source, self.turns, charts=self.charts)
 
 
 async def together(steps: Iterable[Awaitable[T]]) -> list[T]:

@@ -35,6 +35,7 @@ from gitsync.render.result import Part
 from gitsync.render.sops import decrypt, may_hold_ciphertext, scalars
 from gitsync.render.substitute import QuotedFields
 from gitsync.render.workspace import Layout, network_settings, workspace
+from gitsync.source.urls import LOCAL_FILES
 from gitsync.tools.locations import find_program
 
 _ORIGIN = "config.kubernetes.io/origin"
@@ -191,7 +192,9 @@ async def _run(job: Job, file: str, layout: Layout, *, hosts: set[str], has_char
     argv += ["--load-restrictor", "LoadRestrictionsRootOnly"]
     env = {"GIT_ALLOW_PROTOCOL": "https:http:ssh" if hosts else "none", "GIT_TERMINAL_PROMPT": "0"}
     if hosts:
-        env |= network_settings()
+        env |= network_settings() | job.charts.mirrors.git_settings()
+        if LOCAL_FILES in hosts:  # Only a mirror leads there.
+            env["GIT_ALLOW_PROTOCOL"] += ":file"
     runs = [env]
     if has_charts:
         argv += ["--enable-helm", "--helm-command", find_program("helm")]

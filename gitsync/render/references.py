@@ -23,7 +23,7 @@ from gitsync.render.job import Job
 from gitsync.render.patches import read_patch
 from gitsync.render.plain import KUSTOMIZATIONS
 from gitsync.source.listing import join
-from gitsync.source.urls import host_of
+from gitsync.source.urls import display, host_of
 
 Role = Literal["resource", "patch", "secret", "data"]
 
@@ -31,6 +31,11 @@ _URL = re.compile(r"[a-z][a-z0-9+.-]*:/|git::", re.IGNORECASE)
 _GIT_ADDRESS = re.compile(r"[a-z][a-z0-9-]*@|github\.com[/:]", re.IGNORECASE)
 _ALLOWED_REMOTE = re.compile(
     r"(?:git::)?(?:https?://|ssh://|[a-z][a-z0-9-]*@|github\.com[/:])", re.IGNORECASE
+)
+_RAW_FILE = re.compile(r"^https?://[^?]*\.(?:ya?ml|json)(?:\?|$)")
+# As for Kustomize, a repository's address ends at `_git/NAME`, `//` or `.git`, or else after ORG/NAME.
+_REPOSITORY = re.compile(
+    r"(?:(.*?/_git/[^/]+|.*?[^:/](?=//)|.*?\.git(?=/|$))|((?:\w+://[^/]+/|[^/:]+:)[^/]+/[^/]+))(.*)"
 )
 _FILE_FIELDS: dict[tuple[str, ...], Role] = {
     ("crds",): "data",
@@ -73,9 +78,12 @@ class Holder:
         """Where the file or folder must lie for Kustomize. Points the reference there."""
         name = held_inside(reference.value)
         if name != reference.value:
-            key = get_field(self.body, reference.path).removesuffix(reference.value)  # a generator's `key=`
-            self.edits[reference.path] = key + name
+            self.point(reference, name)
         return inside(self.directory, name, "")
+
+    def point(self, reference: Reference, name: str) -> None:
+        key = get_field(self.body, reference.path).removesuffix(reference.value)  # a generator's `key=`
+        self.edits[reference.path] = key + name
 
     def edited(self, document: Any) -> Any:
         for path, text in self.edits.items():
@@ -183,7 +191,7 @@ class References:
         checkout, directory, name = self.job.checkout, holder.directory, reference.value
         # Kustomize takes github.com/a/b for a repository even where a folder has that name.
         if _URL.match(name) or (_GIT_ADDRESS.match(name) and not self._is_file(directory, name)):
-            self._allow_remote(name)
+            self._allow_remote(holder, reference, is_base=not _RAW_FILE.search(name))
             return
         found = checkout.require(directory, name, "")
         if found.is_directory:
@@ -198,22 +206,33 @@ class References:
         found = self.job.checkout.find(inside(directory, name, ""))
         return found is not None and not found.is_directory
 
-    def _allow_remote(self, address: str) -> None:
+    def _allow_remote(self, holder: Holder, reference: Reference, is_base: bool) -> None:
+        address = reference.value
         if not _ALLOWED_REMOTE.match(address):
             raise refusal("", f"{address} leaves the repository", "Use a relative path, HTTPS or SSH.")
         if not self.job.app.kustomize.remote_bases:
             fix = "Commit a copy, or set `kustomize: {remoteBases: true}` on the app."
             raise refusal("", f"{address} is outside the repository", fix)
-        self.remote_hosts.add(host_of(address))
+        if mirrored := self._mirrored(address, is_base):
+            holder.point(reference, mirrored)
+        self.remote_hosts.add(host_of(mirrored or address))
         if not re.search(r"[?&](?:ref|version)=[^&]*\d|\.(?:ya?ml|json)$", address):
             notice = "is fetched only when the app's files change; give ?ref= a tag or a commit"
             self.job.notices.append(f"{address} {notice}")
+
+    def _mirrored(self, address: str, is_base: bool) -> str | None:
+        url, mark, query = re.sub(r"(?i)^git::", "", address).partition("?")
+        url, folder = re.sub(r"(?i)^github\.com[/:]", "https://github.com/", url), ""
+        if is_base and (parts := _REPOSITORY.fullmatch(url)):
+            url, folder = parts[1] or parts[2], f"//{parts[3].lstrip('/')}"
+        called = self.job.charts.mirrors.find(url)
+        return called and f"{display(called)}{folder}{mark}{query}"
 
     def _add_all(self, holder: Holder, references: list[Reference], role: Role) -> None:
         for reference in references:
             with self._at(holder, reference):
                 if _URL.match(reference.value):
-                    self._allow_remote(reference.value)
+                    self._allow_remote(holder, reference, is_base=False)
                     continue
                 found = self.job.checkout.require(holder.directory, reference.value, "")
                 if found.is_directory:

@@ -18,6 +18,7 @@ from gitsync.render.pipeline import Build, Pipeline
 from gitsync.render.plain import ParsedFiles
 from gitsync.render.reads import Capabilities, Reads
 from gitsync.render.result import Part, Render
+from gitsync.source.charts import Charts
 from gitsync.source.threads import HostNeeded, in_thread, offline
 from gitsync.source.tree import Entry, Tree
 from gitsync.tools.run import MAX_RUNNING
@@ -85,8 +86,8 @@ class _Memory:
 
 
 class Renderer:
-    def __init__(self, listener: Listener | None = None) -> None:
-        self._listener = listener
+    def __init__(self, listener: Listener | None = None, charts: Charts | None = None) -> None:
+        self._listener, self._charts = listener, charts or Charts()
         self._apps: dict[str, _Memory] = {}
         self._parsed_files: ParsedFiles = WeakValueDictionary()
         self._masks: WeakValueDictionary[str, Masks] = WeakValueDictionary()
@@ -116,7 +117,7 @@ class Renderer:
             return outcome.deliver()
         key = settings, tree.entry(""), capabilities is None
         if key not in memory.flights:
-            job = Job(app, Checkout(tree), capabilities, self._turns)
+            job = Job(app, Checkout(tree), capabilities, self._turns, charts=self._charts)
             with masking(memory.masks):
                 memory.flights[key] = _Flight(job, asyncio.create_task(self._render(job, memory, settings)))
         flight = memory.flights[key]

@@ -1,1 +1,1 @@
-"""Git repositories and directories, as trees of files."""
+"""Git repositories, directories and OCI artifacts as trees of files, and chart repositories."""

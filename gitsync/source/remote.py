@@ -13,8 +13,9 @@ from pathlib import Path
 from gitsync.config.source import Auth
 from gitsync.model.errors import SourceError
 from gitsync.model.redact import protect
+from gitsync.source.mirrors import Mirrors
 from gitsync.source.process import Job, Setup
-from gitsync.source.urls import MIN_TOKEN_LENGTH, Address
+from gitsync.source.urls import MIN_TOKEN_LENGTH, Address, parse
 
 NAME = "gitsync"
 STALLED_SECONDS = 30
@@ -41,7 +42,8 @@ class Remote:
     def cache_name(self) -> str:
         """Differs with the credentials, so that what one app fetched is never read by an app without them."""
         address = self.address
-        identity = f"{address.url}\0{self.auth.model_dump_json() if self.auth else ''}".encode()
+        auth = self.auth.model_dump_json(exclude={"docker_config"}) if self.auth else ""
+        identity = f"{address.url}\0{auth}".encode()
         if address.username or address.password:
             # Slow, so that the name is no help in guessing the password.
             credentials = f"{address.username}\0{address.password}".encode()
@@ -65,6 +67,13 @@ class Remote:
                 ca_file=self.auth.ca_file if same_host else None,
             ),
         )
+
+    def towards(self, address: Address, mirrors: Mirrors) -> "Remote":
+        """What is called for that address: this repository's own, or a submodule's."""
+        if (called := mirrors.find(address.url)) is None:
+            return self if address is self.address else self.neighbour(address)
+        auth = mirrors.auth_for(called)
+        return Remote(parse(called), auth) if auth else self.neighbour(parse(called))
 
     @contextmanager
     def connection(self, job: Job) -> Iterator[Setup]:

@@ -14,7 +14,7 @@ from gitsync.source.cache import HISTORY, Cache
 from gitsync.source.listing import Directories, ListedTree, check_size
 from gitsync.source.objects import Damaged, TooLarge
 from gitsync.source.process import GitFailed, Job
-from gitsync.source.remote import Remote
+from gitsync.source.remote import NAME, Remote
 from gitsync.source.tree import Snapshot
 from gitsync.source.urls import check_ref
 
@@ -49,6 +49,13 @@ class Repository:
         if ref in self._pinned:
             return self.commit(job, self._pinned[ref])
         return self._update(job, lambda: self._fetch_ref(job, ref))
+
+    def tags(self, job: Job) -> list[str]:
+        def listed() -> bytes:
+            with self.remote.connection(job) as setup:
+                return job.git(self.cache.path, "ls-remote", "--tags", "--refs", NAME, setup=setup)
+
+        return re.findall(r"\trefs/tags/(\S+)", self._update(job, listed).decode(errors="replace"))
 
     def commit(self, job: Job, revision: str) -> Snapshot:
         for place in self.cache.readable():

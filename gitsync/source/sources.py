@@ -1,4 +1,4 @@
-"""Gives each app the files of its source: a Git ref, a given commit, or a directory."""
+"""Gives each app the files of its source: a Git ref, an artifact, a given revision, or a directory."""
 
 import asyncio
 import threading
@@ -12,13 +12,18 @@ from pathlib import Path
 from typing import TypeVar
 
 from gitsync.config.app import App
+from gitsync.config.names import is_artifact
 from gitsync.config.source import Auth, SignedBy
+from gitsync.model import versions
 from gitsync.model.commit import short
 from gitsync.model.errors import GitsyncError, SourceError
 from gitsync.model.events import Fetched, Listener
 from gitsync.model.redact import redact
 from gitsync.source import compaction, signatures, submodules, urls
+from gitsync.source.artifacts import Artifacts
 from gitsync.source.directory import read_directory
+from gitsync.source.http import Endpoint
+from gitsync.source.mirrors import Mirrors
 from gitsync.source.process import Job
 from gitsync.source.remote import Remote
 from gitsync.source.repository import FULL_COMMIT, GitTree, Repository
@@ -42,11 +47,12 @@ class _Key:
     auth: Auth | None
     submodules: bool
     signed_by: SignedBy | None
+    plain_http: bool
 
 
 def source_key(app: App) -> Hashable:
     """Apps with equal keys share one fetch."""
-    return _Key(app.repo, app.ref, app.auth, app.submodules, app.signed_by)
+    return _Key(app.repo, app.followed, app.auth, app.submodules, app.signed_by, app.plain_http)
 
 
 @dataclass
@@ -56,15 +62,24 @@ class _Source:
     lookups: dict[str, SingleFlight[Snapshot]] = field(default_factory=lambda: defaultdict(SingleFlight))
     older: dict[str, Snapshot] = field(default_factory=dict)
 
-    def known(self, revision: str) -> Snapshot | None:
+    def known(self, revision: str, tag: str = "") -> Snapshot | None:
         latest = self.latest
-        return latest if latest and latest.commit.revision == revision else self.older.get(revision)
+        found = latest if latest and latest.commit.revision == revision else self.older.get(revision)
+        return found if found and tag in ("", found.commit.tag) else None
 
 
 class Sources:
     """A call may take the app's `timeout` (at least a minute), or else the `timeout` given here."""
 
-    def __init__(self, listener: Listener | None = None, *, timeout: float | None = None) -> None:
+    def __init__(
+        self,
+        listener: Listener | None = None,
+        *,
+        timeout: float | None = None,
+        mirrors: Mirrors | None = None,
+    ) -> None:
+        self._mirrors = mirrors or Mirrors()
+        self._artifacts: dict[Endpoint, Artifacts] = {}
         self._listener = listener or (lambda _: None)
         self._timeout = timeout
         self._sources: dict[Hashable, _Source] = defaultdict(_Source)
@@ -133,20 +148,33 @@ class Sources:
         return snapshot
 
     async def _read(self, app: App, source: _Source, revision: str | None) -> Snapshot:
+        if is_artifact(app.repo):
+            return await self._read_artifact(app, source, revision)
         # Two steps, so that a submodule on another host does not fetch its parent again.
         repository, snapshot = await self._in_thread(app, lambda job: self._find(job, app, revision))
-        if known := source.known(snapshot.commit.revision):
+        if known := source.known(snapshot.commit.revision, snapshot.commit.tag):
             return known
         if repository is None:
             return snapshot
         return await self._in_thread(app, lambda job: self._complete(job, app, repository, snapshot))
 
+    async def _read_artifact(self, app: App, source: _Source, revision: str | None) -> Snapshot:
+        endpoint = Endpoint.of(app.repo.rstrip("/"), app.auth, app.plain_http).through(self._mirrors)
+        if endpoint not in self._artifacts:
+            self._artifacts[endpoint] = Artifacts(endpoint)
+        artifacts = self._artifacts[endpoint]
+        digest, tag = (revision, "") if revision else await artifacts.resolve(app)
+        return source.known(digest, tag) or await artifacts.load(digest, tag, app.signed_by)
+
     def _find(self, job: Job, app: App, revision: str | None) -> tuple[Repository | None, Snapshot]:
         if (url := _git_url(app)) is None:
             return None, _read_directory(app, revision)
-        repository = self._repository(app, Remote(urls.parse(url), app.auth))
+        written = Remote(urls.parse(url), app.auth)
+        repository = self._repository(app, written.towards(written.address, self._mirrors))
         if revision is None:
-            return repository, repository.latest(job, app.ref)
+            return repository, _newest_tag(job, repository, app) if app.semver else repository.latest(
+                job, app.ref
+            )
         if not FULL_COMMIT.fullmatch(revision):
             raise SourceError(f"{revision[:80]!r} is not a commit of {repository.remote}. Give a full SHA.")
         return repository, repository.commit(job, revision)
@@ -157,12 +185,14 @@ class Sources:
         used = [repository]
         if app.submodules:
 
-            def repository_of(remote: Remote) -> Repository:
-                used.append(self._repository(app, remote))
+            def repository_of(parent: Remote, address: urls.Address) -> Repository:
+                used.append(self._repository(app, parent.towards(address, self._mirrors)))
                 return used[-1]
 
             assert isinstance(snapshot.tree, GitTree)
-            snapshot = replace(snapshot, tree=submodules.with_submodules(job, snapshot.tree, repository_of))
+            written = Remote(urls.parse(_git_url(app) or ""), app.auth)
+            tree = submodules.with_submodules(job, snapshot.tree, written, repository_of)
+            snapshot = replace(snapshot, tree=tree)
         self._crowded.update([each for each in used if compaction.is_due(each.cache)])
         return snapshot
 
@@ -212,6 +242,14 @@ class Sources:
             del self._compactions[repository]
 
 
+def _newest_tag(job: Job, repository: Repository, app: App) -> Snapshot:
+    tags, wanted = repository.tags(job), app.semver or ""
+    if (tag := versions.newest(wanted, tags, app.tag_filter)) is None:
+        raise SourceError(versions.no_match(str(repository.remote), wanted, tags, app.tag_filter))
+    snapshot = repository.latest(job, f"refs/tags/{tag}")
+    return replace(snapshot, commit=replace(snapshot.commit, tag=tag))
+
+
 def _git_url(app: App) -> str | None:
     """None for a directory that is read as it is. With a ref, or if bare, a directory is a repository."""
     if urls.is_git_url(app.repo) or "://" in app.repo:
@@ -225,7 +263,7 @@ def _git_url(app: App) -> str | None:
             "Check the path, or write https://HOST/PATH or git@HOST:PATH."
         )
     is_bare = (path / "HEAD").is_file() and (path / "objects").is_dir()
-    return path.as_uri() if app.ref or is_bare else None
+    return path.as_uri() if app.followed or is_bare else None
 
 
 def _read_directory(app: App, revision: str | None) -> Snapshot:

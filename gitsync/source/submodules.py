@@ -12,13 +12,17 @@ from gitsync.source.process import GitFailed, Job
 from gitsync.source.remote import Remote
 from gitsync.source.repository import GitTree, Repository
 from gitsync.source.tree import Entry
+from gitsync.source.urls import Address
 
 MAX_SUBMODULES = 100
 _MAX_GITMODULES_BYTES = 2**20
 
 
-def with_submodules(job: Job, tree: GitTree, repository_of: Callable[[Remote], Repository]) -> ListedTree:
-    mounts = {"": tree}
+def with_submodules(
+    job: Job, tree: GitTree, written: Remote, repository_of: Callable[[Remote, Address], Repository]
+) -> ListedTree:
+    """`repository_of` takes a submodule's parent and its address, both as they are written."""
+    mounts, remotes = {"": tree}, {"": written}
     waiting = [""]
     for mount in waiting:
         parent = mounts[mount]
@@ -29,8 +33,9 @@ def with_submodules(job: Job, tree: GitTree, repository_of: Callable[[Remote], R
                     f"{tree.repository.remote} has over {MAX_SUBMODULES} submodules. Use fewer."
                 )
             try:
-                remote = _remote(parent.repository.remote, url)
-                child = repository_of(remote).commit(job, revision).tree
+                address = _address(remotes[mount], url)
+                remotes[place] = remotes[mount].neighbour(address)
+                child = repository_of(remotes[mount], address).commit(job, revision).tree
             except SourceError as error:
                 raise SourceError(f"submodule {place}: {error}") from None
             assert isinstance(child, GitTree)
@@ -63,7 +68,7 @@ def _declared(job: Job, tree: GitTree) -> dict[str, tuple[str, str]]:
     return declared
 
 
-def _remote(parent: Remote, url: str) -> Remote:
+def _address(parent: Remote, url: str) -> Address:
     if url.startswith(("./", "../")):
         url = _relative(parent.address.url, url)
     elif url.startswith("/"):
@@ -71,7 +76,7 @@ def _remote(parent: Remote, url: str) -> Remote:
     address = urls.parse(url)
     if address.scheme == "file" and parent.address.scheme != "file":
         raise SourceError("a remote repository may not point at local files. Give an https or ssh URL.")
-    return parent.neighbour(address)
+    return address
 
 
 def _relative(base: str, url: str) -> str:

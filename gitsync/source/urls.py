@@ -11,6 +11,8 @@ from gitsync.model.redact import protect
 
 # A user name this long, with no password, is taken for a token.
 MIN_TOKEN_LENGTH = 20
+# What `host_of` gives for a file:// URL.
+LOCAL_FILES = ":"
 
 _URL = re.compile(r"(https?|ssh|file)://", re.IGNORECASE)
 _SCP = re.compile(r"(?P<user>[^@/:\s]+)@(?P<host>\[[^\]/]+\]|[^@/:\s]+):(?P<path>.*)", re.DOTALL)
@@ -135,7 +137,7 @@ def canonical(text: str) -> str:
     if text == "-":
         return text
     if not is_git_url(text):
-        return display(text) if "://" in text else os.path.realpath(Path(text).expanduser())
+        return display(text).rstrip("/") if "://" in text else os.path.realpath(Path(text).expanduser())
     try:
         address = _split(text)
     except ValueError:

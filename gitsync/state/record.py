@@ -40,6 +40,7 @@ class Attempt(Stored):
     commit: Commit
     render: str = ""  # with the commit, it tells one revision from another
     settings: str = ""  # a key of Status.settings
+    chart: str = ""  # the name and exact version of a published chart
     started: datetime
     finished: datetime | None = None
     outcome: Outcome = Outcome.RUNNING

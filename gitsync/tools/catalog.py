@@ -20,6 +20,7 @@ _KUBERNETES_SERVER = Package("kubernetes-server", "1.34.3")
 PROGRAMS = {
     "age": Program(_AGE),
     "age-keygen": Program(_AGE),
+    "cosign": Program(Package("cosign", "3.0.4")),
     "etcd": Program(_ETCD),
     "etcdctl": Program(_ETCD),
     "flux": Program(Package("flux", "2.8.8")),
@@ -30,6 +31,7 @@ PROGRAMS = {
     "kube-controller-manager": Program(_KUBERNETES_SERVER),
     "kubectl": Program(Package("kubernetes-client", "1.34.3")),
     "kustomize": Program(Package("kustomize", "5.8.1")),
+    "oras": Program(Package("oras", "1.2.3")),
     "sops": Program(Package("go-sops", "3.13.1")),
 }
 

@@ -1,4 +1,6 @@
+import asyncio
 import base64
+import json
 import ssl
 
 import pytest
@@ -6,6 +8,7 @@ from pydantic import ValidationError
 
 from gitsync.config.rendering import Helm
 from tests.render.helpers import FileServer, chart, run
+from tests.support.registry import StandInRegistry
 
 
 def pinned(server, version="1.0.0", **settings):
@@ -20,12 +23,47 @@ async def test_a_pinned_chart_is_downloaded_once(project, server, each_helm):
     assert [path for path, _ in server.requests] == ["/index.yaml", "/cache-1.0.0.tgz"]
 
 
+async def test_many_apps_share_one_index_and_one_download_of_each_chart(project, server):
+    helms = [pinned(server, version) for version in ("1.0.0", "1.1.0") * 3]
+    await asyncio.gather(*(project.render(name=f"app-{n}", helm=helm) for n, helm in enumerate(helms)))
+    paths = sorted(path for path, _ in server.requests)
+    assert paths == ["/cache-1.0.0.tgz", "/cache-1.1.0.tgz", "/index.yaml"]
+
+
+@pytest.mark.parametrize("index", ["<html>Log in</html>", "", "entries: {cache: [", "apiVersion: v1"])
+async def test_what_is_no_index_is_refused(project, server, index):
+    (server.folder / "index.yaml").write_text(index)
+    assert "is not the index of a chart repository" in await project.error(helm=pinned(server))
+
+
+async def test_an_index_may_lead_to_a_registry_where_layers_go_by_type(project, server):
+    layers = [("application/vnd.cncf.helm.chart.provenance.v1.prov", b"signed")]
+    layers += [
+        (
+            "application/vnd.cncf.helm.chart.content.v1.tar+gzip",
+            (server.folder / "cache-1.0.0.tgz").read_bytes(),
+        )
+    ]
+    with StandInRegistry() as registry:
+        registry.push("1.0.0_7", *layers)
+        registry.push("1.1.0", ("application/vnd.oci.image.layer.v1.tar+gzip", b"image"))
+        entries = [
+            {"version": f"v{each}", "urls": [f"{registry.address}:{each}"]} for each in ("1.0.0+7", "1.1.0")
+        ]
+        (server.folder / "index.yaml").write_text(json.dumps({"entries": {"cache": entries}}))
+        assert await project.data(helm=pinned(server)) == {"said": "red 1.0.0"}
+        assert "holds application/vnd.oci.image.layer" in await project.error(helm=pinned(server, "1.1.0"))
+
+
 async def test_a_failed_or_damaged_download_is_tried_again(project, server, tmp_path):
     served = server.folder / "cache-1.0.0.tgz"
     archive = served.read_bytes()
     served.unlink()
     assert f"cannot pull cache 1.0.0 from {server.url}" in await project.error(helm=pinned(server))
     served.write_text("<html>Please log in to the proxy</html>")
+    assert "does not have the digest that the index gives" in await project.error(helm=pinned(server))
+    index = server.folder / "index.yaml"
+    index.write_text(index.read_text().replace("digest:", "other:"))
     assert "is not a chart's archive" in await project.error(helm=pinned(server))
     served.write_bytes(archive)
     assert await project.names(helm=pinned(server)) == ["cache"]
@@ -41,12 +79,13 @@ async def test_a_private_certificate_authority_must_be_named(project, published,
     tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     tls.load_cert_chain(tmp_path / "ca.pem", tmp_path / "tls.key")
     with FileServer(published, tls) as server:
-        assert "unknown authority" in await project.error(helm=pinned(server))
+        assert "certificate is not trusted" in await project.error(helm=pinned(server))
         assert await project.names(helm=pinned(server, caFile=str(tmp_path / "ca.pem"))) == ["cache"]
 
 
-async def test_a_version_must_be_exact(project, server):
-    assert "needs a plain name and an exact version" in await project.error(helm=pinned(server, "1.x"))
+async def test_a_kustomizations_chart_needs_an_exact_version(project, server):
+    files = {"kustomization.yaml": {"helmCharts": [{"name": "cache", "repo": server.url, "version": "1.x"}]}}
+    assert "and an exact version" in await project.error(files, kustomize={"helmCharts": True})
     assert server.requests == []
 
 

@@ -1,9 +1,11 @@
 """Gitea is both a real OCI registry and a real Git server."""
 
+import json
+
 import httpx
 import pytest
 
-from tests.render.helpers import config_map, run
+from tests.render.helpers import chart, config_map, run
 from tests.support.gitea import Gitea
 
 
@@ -40,6 +42,13 @@ async def test_a_private_oci_chart_needs_its_password_even_once_cached(
     monkeypatch.delenv("CHART_PASSWORD")
     assert await project.data(helm=helm | login, name="cached") == {"said": "red 1.1.0"}
     assert "cannot pull cache 1.1.0" in await project.error(helm=helm)
+
+
+async def test_a_docker_config_serves_for_a_dependency(project, gitea, registry, monkeypatch):
+    login = {"username": gitea.owner, "password": gitea.token}
+    monkeypatch.setenv("DOCKER", json.dumps({"auths": {gitea.url: login}}))
+    files = chart("web", dependencies=[{"name": "cache", "version": "1.1.0", "repository": registry}])
+    assert await project.names(files, auth={"dockerConfig": {"env": "DOCKER"}}) == ["cache", "web"]
 
 
 async def test_a_remote_base_is_built_where_allowed(project, gitea, repo):

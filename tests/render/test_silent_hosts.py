@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from gitsync.source.http import REQUESTS
 from gitsync.tools.run import MAX_RUNNING
 from tests.render.helpers import config_map
 from tests.support.silent import SilentHost
@@ -19,6 +20,8 @@ NEEDS = {
         "renderer": {"command": ["git", "ls-remote", f"{url}/a.git"], "trusted": True},
     },
 }
+# Connections and temporary folders, where no program does the waiting.
+WAITING = {"chart": (1, 0), "registry": (REQUESTS.per_host, 0)}
 
 
 @pytest.mark.parametrize("need", NEEDS)
@@ -40,9 +43,10 @@ async def test_apps_on_a_silent_host_delay_no_others(project, server, tmp_path, 
         project.write({"local/a.yaml": config_map("local")})
         names = [f"app-{number}" for number in range(5 * MAX_RUNNING)]
         async with pending(project.render(name=name, **NEEDS[need](silent.url, name)) for name in names):
-            await async_eventually(lambda: silent.waiting() >= MAX_RUNNING)
+            connections, folders = WAITING.get(need, (MAX_RUNNING, MAX_RUNNING))
+            await async_eventually(lambda: silent.waiting() >= connections)
             for name, settings in others.items():
                 async with asyncio.timeout(20):
                     assert await project.names(name=name, **settings) == [name]
-            assert silent.waiting() == len(list((tmp_path / "disk").iterdir())) == MAX_RUNNING
+            assert (silent.waiting(), len(list((tmp_path / "disk").iterdir()))) == (connections, folders)
         await async_eventually(lambda: not silent.waiting(), timeout=10)
