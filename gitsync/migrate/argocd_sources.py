@@ -4,7 +4,7 @@ import posixpath
 import re
 from typing import Any
 
-from gitsync.migrate.charts import exact_version, without_git
+from gitsync.migrate.charts import checked_range, without_git
 from gitsync.migrate.outcome import Draft
 from gitsync.migrate.resource import Part, Resource
 from gitsync.migrate.withholding import take_patches, take_url, without_secrets
@@ -25,8 +25,7 @@ def take_source(draft: Draft, source: Part, references: dict[str, Part]) -> None
     helm: Json = {}
     if chart := source.take("chart", ""):
         url = take_url(draft, source, "repoURL")
-        running = dig(draft.resource.body, "status", "sync", "revision")
-        version = exact_version(draft, source, "targetRevision", source.take("targetRevision", ""), running)
+        version = checked_range(draft, source, "targetRevision", source.take("targetRevision", ""))
         helm = {"chart": chart, "repo": url if "://" in url else f"oci://{url}", "version": version}
     else:
         _take_git(draft, source)
@@ -45,7 +44,7 @@ def take_source(draft: Draft, source: Part, references: dict[str, Part]) -> None
 def _take_git(draft: Draft, source: Part) -> None:
     revision = source.take("targetRevision", "HEAD")
     if re.search(r"[*^~<>=| ]|\.x\b", revision):
-        draft.doubt(source, "targetRevision", "gitsync follows no range of versions; set `ref` to a tag")
+        draft.set(semver=checked_range(draft, source, "targetRevision", revision))
         revision = ""
     draft.set(repo=take_url(draft, source, "repoURL"), ref="" if revision == "HEAD" else revision)
 
@@ -125,4 +124,4 @@ def _values_files(draft: Draft, helm: Part, references: dict[str, Part], remote:
 def _is_the_apps_repository(draft: Draft, reference: Part) -> bool:
     other = Draft(draft.resource)
     _take_git(other, reference)
-    return all(draft.fields.get(key) == other.fields.get(key) for key in ("repo", "ref"))
+    return all(draft.fields.get(key) == other.fields.get(key) for key in ("repo", "ref", "semver"))

@@ -4,13 +4,12 @@ import hashlib
 import posixpath
 import re
 
-from gitsync.migrate.charts import exact_version, without_git
+from gitsync.migrate.charts import checked_range, without_git
 from gitsync.migrate.flux_parents import doubt_parents
-from gitsync.migrate.flux_sources import referred, take_chart_repository, take_git
+from gitsync.migrate.flux_sources import referred, take_artifact, take_chart_repository, take_git
 from gitsync.migrate.outcome import Draft, Outcome, secret_file
 from gitsync.migrate.resource import Part, Resource, below
 from gitsync.migrate.withholding import take_patches, without_secrets
-from gitsync.model.fields import get_field
 from gitsync.model.objects import Json, dig
 
 _DEPENDENCIES = below("dependsOn[*]", "name namespace")  # read once every app has its name
@@ -44,10 +43,11 @@ _MAX_RELEASE_NAME = 53
 def import_kustomization(outcome: Outcome, resource: Resource) -> None:
     spec, draft = resource.spec, Draft(resource)
     source = referred(outcome, spec.at("sourceRef"))
-    if not source or source.id.kind != "GitRepository":
-        resource.skip("its source is no GitRepository in the input, and gitsync syncs only from Git")
+    if not source or source.id.kind not in ("GitRepository", "OCIRepository"):
+        resource.skip("its source is no GitRepository or OCIRepository in the input")
         return
-    take_git(draft, source, spec.take("path", ""))
+    take_source = take_git if source.id.kind == "GitRepository" else take_artifact
+    take_source(draft, source, spec.take("path", ""))
     draft.set(namespace=spec.take("targetNamespace", ""))
     draft.fields["flux"] |= spec.take_keys("targetNamespace")
     draft.set(
@@ -118,10 +118,9 @@ def _take_chart(outcome: Outcome, draft: Draft, spec: Part) -> Json | None:
             spec.resource.notes.append("gitsync deploys each change to the chart, not only a new version")
         return {"valuesFiles": files}
     without_git(draft)
-    helm = {"chart": name, "version": version} | take_chart_repository(draft, source)
-    running = get_field(spec.resource.body, ("status", "history", 0, "chartVersion"))
+    helm = {"chart": name, "version": version or "*"} | take_chart_repository(draft, source)
     key = "chart.spec.version" if chart else "chartRef"
-    return helm | {"version": exact_version(draft, spec, key, helm["version"], running)}
+    return helm | {"version": checked_range(draft, spec, key, helm["version"])}
 
 
 def _crds(spec: Part) -> str:

@@ -2,10 +2,12 @@
 
 from pathlib import PurePosixPath
 
+from gitsync.migrate.charts import checked_range
 from gitsync.migrate.outcome import Draft, Outcome, secret_file
 from gitsync.migrate.resource import Part, Resource
 from gitsync.migrate.withholding import take_url
 from gitsync.model.objects import Json
+from gitsync.model.versions import is_exact
 
 _HARMLESS = (
     *("timeout", "interval", "sparseCheckout[*]", "gitImplementation"),
@@ -39,12 +41,36 @@ def take_git(draft: Draft, source: Resource, path: str) -> None:
     _finish(draft, source)
 
 
+def take_artifact(draft: Draft, source: Resource, path: str) -> None:
+    spec = source.spec
+    draft.set(repo=take_url(draft, spec, "url"), path=path, interval=spec.take("interval", ""))
+    digest, wanted, pattern, tag = (
+        spec.take(f"ref.{key}", "") for key in ("digest", "semver", "semverFilter", "tag")
+    )
+    if wanted and not digest:
+        draft.set(semver=checked_range(draft, spec, "ref.semver", wanted), tagFilter=pattern)
+    else:
+        draft.set(ref=digest or tag)
+    draft.set(plainHttp=spec.take("insecure", False) or None)
+    spec.take_if("provider", "generic")
+    if spec.at("secretRef"):
+        draft.set(auth=_docker_config(spec))
+    if spec.at("verify.secretRef") and spec.take_if("verify.provider", None, "cosign"):
+        draft.set(signedBy={"cosignKeys": [secret_file(spec, "verify.secretRef", "cosign.pub")]})
+    draft.fields["flux"] = spec.take_keys("ignore")
+    _finish(draft, source)
+
+
+def _docker_config(spec: Part) -> Json:
+    return {"dockerConfig": {"file": secret_file(spec, "secretRef", ".dockerconfigjson")}}
+
+
 def _ref(draft: Draft, ref: Part) -> str:
     # In Flux the first of these that is set wins.
     given = [(key, ref.take(key, "")) for key in ("commit", "name", "semver", "tag", "branch")]
     key, value = next(((key, value) for key, value in given if value), ("branch", "master"))
     if key == "semver":
-        draft.doubt(ref, key, "gitsync follows no range of versions; set `ref` to a tag")
+        draft.set(semver=checked_range(draft, ref, key, value))
         return ""
     return value
 
@@ -62,12 +88,18 @@ def take_chart_repository(draft: Draft, source: Resource) -> Json:
     spec.take_if("type", "default", "oci")
     spec.take_if("provider", "generic")
     spec.take_if("passCredentials", False)
-    spec.take_if("insecure", False)
+    helm["plainHttp"] = spec.take("insecure", False)
     if source.id.kind == "OCIRepository":
         spec.take_if("layerSelector.mediaType", _CHART_LAYER)
         helm["repo"], _, helm["chart"] = helm["repo"].rpartition("/")
-        helm["version"] = spec.take("ref.semver", "") or spec.take("ref.tag", "")
-    if spec.at("secretRef"):
+        wanted, tag = spec.take("ref.semver", ""), spec.take("ref.tag", "latest").replace("_", "+")
+        helm |= {"version": wanted or tag, "tagFilter": spec.take("ref.semverFilter", "")}
+        if not (wanted or is_exact(tag)):
+            draft.doubt(spec, "ref", "its tag is no version such as 1.2.3; give helm.version one, or a range")
+            helm["version"] = "0.0.0"
+    if spec.at("secretRef") and source.id.kind == "OCIRepository":
+        draft.set(auth=_docker_config(spec))
+    elif spec.at("secretRef"):
         helm["username"] = "CHANGE-ME"
         helm["password"] = {"file": secret_file(spec, "secretRef", "password")}
         draft.doubt(spec, "secretRef", "set helm.username to the user that it holds")

@@ -103,12 +103,17 @@ def test_a_chart_with_values_from_git_is_one_app_and_other_sources_are_their_own
     assert (result.app("shop-2").path, result.parked()) == ("extras", set())
 
 
+def test_a_range_of_tags_is_carried_over(imported):
+    result = imported("argocd", application(source={"targetRevision": ">=1.0"}))
+    assert (result.app("shop").ref, result.app("shop").semver, result.parked()) == (None, ">=1.0", set())
+
+
 @pytest.mark.parametrize(
     ("spec", "named"),
     [
         ({"source": {"kustomize": {"namePrefix": "a-"}}}, "spec.source.kustomize"),
         ({"source": {"plugin": {"name": "cue"}}}, "spec.source.plugin"),
-        ({"source": {"targetRevision": ">=1.0"}}, "spec.source.targetRevision"),
+        ({"source": {"targetRevision": ">=one"}}, "spec.source.targetRevision"),
         ({"destination": {"name": "production"}}, "spec.destination"),
         (
             {"ignoreDifferences": [{"kind": "A", "jqPathExpressions": [".a | select(.b)"]}]},

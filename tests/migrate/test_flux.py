@@ -96,12 +96,13 @@ def test_a_harmless_setting_is_named_without_parking(imported, git, shop):
     [
         ({}, "master", False),
         ({"branch": "a", "commit": "abc1234"}, "abc1234", False),
-        ({"semver": "1.x"}, None, True),
+        ({"semver": "1.x", "branch": "a"}, "1.x (range)", False),
+        ({"semver": "newest"}, "0.0.0 (range)", True),
     ],
 )
 def test_refs_follow_fluxs_precedence(imported, git, shop, ref, expected, parked):
     result = imported("flux", changed(git, ref=ref), shop)
-    assert (result.app("shop").ref, bool(result.parked())) == (expected, parked)
+    assert (result.app("shop").followed, bool(result.parked())) == (expected, parked)
 
 
 def test_a_release_keeps_the_name_that_its_objects_have(imported, flux, charts):
@@ -121,11 +122,26 @@ def test_a_release_keeps_the_name_that_its_objects_have(imported, flux, charts):
     assert (app.helm.values, app.drift, result.parked()) == ({"replicaCount": 2}, "report", set())
 
 
-def test_a_range_of_versions_is_pinned_to_what_runs_or_parked(imported, flux, charts):
+def test_a_range_of_versions_is_carried_over(imported, flux, charts):
     release = flux("helmrelease web --source=HelmRepository/charts --chart=nginx --chart-version=1.x")
-    assert imported("flux", charts, release).parked() == {"web"}
-    result = imported("flux", charts, release | {"status": {"history": [{"chartVersion": "1.4.0"}]}})
-    assert (result.app("web").helm.version, result.parked()) == ("1.4.0", set())
+    result = imported("flux", charts, release)
+    assert (result.app("web").helm.version, result.parked()) == ("1.x", set())
+
+
+def test_an_artifact_keeps_its_range_credentials_and_keys_but_no_keyless_check(imported, flux):
+    url, ref = (
+        "oci://registry.example.com/manifests/shop",
+        {"semver": "1.x", "semverFilter": "^v", "tag": "a"},
+    )
+    source = changed(flux(f"source oci shop --url={url} --tag=a --secret-ref=login"), ref=ref)
+    shop = flux("kustomization shop --source=OCIRepository/shop --path=./prod")
+    result = imported(
+        "flux", changed(source, verify={"provider": "cosign", "secretRef": {"name": "keys"}}), shop
+    )
+    app = result.app("shop")
+    assert (app.repo, app.ref, app.semver, app.tag_filter, result.parked()) == (url, None, "1.x", "^v", set())
+    assert "login" in app.auth.docker_config.file and app.signed_by.cosign_keys[0].endswith("cosign.pub")
+    assert imported("flux", changed(source, verify={"provider": "cosign"}), shop).parked() == {"shop"}
 
 
 def test_charts_from_git_and_from_a_registry(imported, flux, git):
@@ -216,7 +232,7 @@ def test_text_in_a_note_stays_a_comment(imported, git, shop):
 
 
 def test_nothing_to_import_says_why(imported, shop):
-    with pytest.raises(UsageError, match="no GitRepository in the input"):
+    with pytest.raises(UsageError, match="no GitRepository or OCIRepository in the input"):
         imported("flux", shop)
 
 
