@@ -19,7 +19,9 @@ from gitsync.model.yamlsyntax import NO_BREAK_SPACE, syntax_problem
 
 MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 128
-# What aliases may add to one file. Each value counts as its text plus _VALUE_BYTES.
+# Once parsed, each key and value counts as its text plus _VALUE_BYTES. Python needs up to five times that.
+MAX_PARSED_BYTES = 96 * 2**20
+# What aliases may add to one file.
 MAX_ALIAS_BYTES = 16 * 2**20
 _VALUE_BYTES = 32
 
@@ -35,6 +37,7 @@ _TAGS: dict[str, Any] = {"int": int, "float": int | float, "bool": bool, "null":
 _JSON_START = re.compile(rb"[\xef\xbb\xbf\xff\xfe\0\s]*+[{\[]")  # in UTF-8 or UTF-16
 _SPACE = re.compile(r"\s*")
 _TOO_DEEP = f"it nests more than {MAX_DEPTH} levels deep", "Flatten it."
+_TOO_MANY = f"it holds too many values: parsed, they pass {MAX_PARSED_BYTES >> 20} MiB", "Split the app."
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +47,7 @@ class Document:
     warnings: tuple[str, ...]  # each starts with file:line
     data: bytes = field(repr=False)
     position: int  # among the file's documents, empty ones included
-    aliased_bytes: int = 0
+    parsed_bytes: int = 0
 
     def line_of(self, path: FieldPath) -> int:
         """The line of a field, or of its nearest parent. Parses the file again."""
@@ -164,14 +167,16 @@ class _Reader:
         while event := self._next():
             if type(event) is yaml.DocumentStartEvent:
                 self._anchors, self._warnings, first = {}, [], self._next()
-                line, before = first.start_mark.line + 1, self._aliased
+                line, before = first.start_mark.line + 1, self._size
                 if (value := self._value(first, 0)) is not None:
-                    warnings, aliased = tuple(self._warnings), self._aliased - before
-                    documents.append(Document(value, line, warnings, self._data, position, aliased))
+                    warnings, size = tuple(self._warnings), self._size - before
+                    documents.append(Document(value, line, warnings, self._data, position, size))
                 position += 1
         return documents
 
     def _value(self, event: Any, depth: int) -> Any:
+        if self._size > MAX_PARSED_BYTES:
+            raise _Refusal(event.start_mark.line + 1, *_TOO_MANY)
         if event.anchor is not None:
             return self._alias(event, depth) if type(event) is AliasEvent else self._anchored(event, depth)
         if type(event) is ScalarEvent:
@@ -287,6 +292,8 @@ def _json_documents(data: bytes, file: str) -> list[Document]:
     )
     text, line, start, end = data.decode(json.detect_encoding(data)), 1, 0, 0
     documents: list[Document] = []
+    if _parsed_bytes(text) > MAX_PARSED_BYTES:
+        raise _Refusal(1, *_TOO_MANY)
     while (space := _SPACE.match(text, end)) and space.end() < len(text):
         line, start = line + text.count("\n", start, space.end()), space.end()
         warnings: list[str] = []
@@ -295,8 +302,15 @@ def _json_documents(data: bytes, file: str) -> list[Document]:
             value = clean(raw, 0)
         except RecursionError:
             raise _Refusal(line, *_TOO_DEEP) from None
-        documents.append(Document(value, line, tuple(warnings), data, len(documents)))
+        documents.append(
+            Document(value, line, tuple(warnings), data, len(documents), _parsed_bytes(text[start:end]))
+        )
     return documents
+
+
+def _parsed_bytes(json_text: str) -> int:
+    """Known before it is parsed, and a little high: these marks also occur inside strings."""
+    return len(json_text) + _VALUE_BYTES * sum(map(json_text.count, ",:[{"))
 
 
 _Outline = tuple[int, dict[Any, Any]]  # a line, and the outline of each key or item

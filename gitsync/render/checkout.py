@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeVar, TypeVarTuple
 
 from gitsync.model.errors import ManifestError, Problem, SourceError
-from gitsync.model.yamltext import Document, load_documents
+from gitsync.model.yamltext import MAX_PARSED_BYTES, Document, load_documents
 from gitsync.render.damage import refuse_damaged
 from gitsync.render.reads import UNAVAILABLE, Recorder
 from gitsync.source.listing import join
@@ -54,6 +54,7 @@ class Checkout:
         # Each link that `find` passed, with the path it leads to.
         self.links: dict[str, str] = {}
         self._bytes_left = MAX_TOTAL_BYTES
+        self._parsed_bytes_left = MAX_PARSED_BYTES
         self._files_left = MAX_FILES
 
     async def in_thread(self, step: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
@@ -134,13 +135,16 @@ class Checkout:
     def _spend(self, size: int, where: str) -> None:
         self._bytes_left -= size
         if self._bytes_left < 0:
-            limit = f"{MAX_TOTAL_BYTES >> 20} MiB, aliases expanded"
+            limit = f"{MAX_TOTAL_BYTES >> 20} MiB"
             raise SourceError(f"{where}: the app's files pass {limit}. Split it, or narrow its path.")
 
     def parse(self, data: bytes, path: str) -> list[Document]:
-        """What aliases add counts as read: a bomb spread over many files is a bomb too."""
+        """All files count together: a bomb spread over many files is a bomb too."""
         documents = load_documents(data, path)
-        self._spend(sum(document.aliased_bytes for document in documents), path)
+        self._parsed_bytes_left -= sum(document.parsed_bytes for document in documents)
+        if self._parsed_bytes_left < 0:
+            limit = f"{MAX_PARSED_BYTES >> 20} MiB once parsed"
+            raise SourceError(f"{path}: the app's files pass {limit}. Split it, or narrow its path.")
         return documents
 
     def read(self, paths: Sequence[str]) -> list[bytes]:

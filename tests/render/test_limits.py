@@ -1,5 +1,6 @@
 import pytest
 
+from gitsync.model import yamltext
 from gitsync.render import archive, checkout, workspace
 from tests.render.helpers import Link, chart, config_map, encoded, run
 
@@ -28,7 +29,14 @@ async def test_a_file_that_would_grow_without_end_is_refused(project, around, co
 
 async def test_aliases_spread_over_many_files_are_refused(project):
     files = {f"{number}.yaml": bomb(5) for number in range(200)}
-    assert "the app's files pass 256 MiB, aliases expanded" in await project.error(files)
+    assert "the app's files pass 96 MiB once parsed" in await project.error(files)
+
+
+@pytest.mark.parametrize("start", ["data: [", '{"data": ['])
+async def test_a_small_file_of_very_many_values_is_refused(project, monkeypatch, start):
+    monkeypatch.setattr(yamltext, "MAX_PARSED_BYTES", 2**20)
+    text = start + "0," * 40_000 + "0]" + "}" * start.count("{")
+    assert "a.yaml:1: it holds too many values" in await project.error({"a.yaml": text})
 
 
 async def test_a_huge_file_is_refused_unless_excluded(project):
