@@ -72,6 +72,4 @@ def _row(attempt: "Attempt", now: datetime) -> list[str | Span]:
 
 def _as_json(attempt: "Attempt") -> Json:
     fields = attempt.model_dump(mode="json", by_alias=True)
-    commit = fields.pop("commit")
-    commit["madeFrom"] = commit.pop("made_from", attempt.commit.made_from)
-    return {**commit, **fields}
+    return {**fields.pop("commit"), **fields}

@@ -126,7 +126,7 @@ def _artifact_faults(app: App) -> Iterator[Fault]:
 
 def _range_faults(app: App) -> Iterator[Fault]:
     if app.semver is not None and app.ref is not None:
-        yield ("semver",), "give ref or semver, not both; `ref: null` switches off a default"
+        yield ("semver",), "give ref or semver, not both"
     if app.tag_filter is not None and app.semver is None:
         yield ("tagFilter",), "it narrows a range; give `semver` too"
     texts: list[tuple[Location, str | None, Callable[[str], object]]] = [

@@ -96,7 +96,7 @@ def _settings(values: dict[str, Any], reader: Reader) -> Settings | None:
 
     apps: dict[int, App] = {}
     for index, entry in enumerate(entries):
-        at, entry = ("apps", index), _merged(defaults, entry)
+        at, entry = ("apps", index), _merged(_defaults_for(entry, defaults), entry)
         if app := _validated(App, entry, at, reader):
             apps[index] = app
             reader.faults += (((*at, *location), cause) for location, cause in app_faults(app))
@@ -104,6 +104,13 @@ def _settings(values: dict[str, Any], reader: Reader) -> Settings | None:
             apps[index] = App(name=entry["name"], repo="")  # So that depending on it is no second fault.
     reader.faults += relation_faults(apps)
     return settings and settings.model_copy(update={"apps": tuple(apps.values())})
+
+
+def _defaults_for(entry: Any, defaults: dict[str, Any]) -> dict[str, Any]:
+    """An app's own `ref` replaces a default range, and its own range a default `ref`."""
+    own = entry if isinstance(entry, dict) else {}
+    replaced = ("ref",) if own.get("semver") else ("semver", "tagFilter") if own.get("ref") else ()
+    return {key: value for key, value in defaults.items() if key not in replaced}
 
 
 def _merged(default: Any, own: Any) -> Any:

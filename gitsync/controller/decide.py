@@ -76,7 +76,11 @@ def _is_behind(situation: Situation, now: datetime) -> bool:
     status = record.status
     if status.render != situation.goal.revision.render or status.target != situation.target:
         return True
-    if status.left_behind or not status.daemon:
+    # A range's tag is recorded even if it changes nothing, as the app must never go below it.
+    has_new_tag = (
+        situation.app.semver and status.commit and status.commit.tag != situation.goal.revision.commit.tag
+    )
+    if status.left_behind or not status.daemon or has_new_tag:
         return True
     if status.sync is SyncStatus.FAILED:
         return retry.about != situation.subject or retry.at is None or now >= retry.at

@@ -21,7 +21,7 @@ from gitsync.model.errors import ClusterUnreachable, StateError, UsageError
 from gitsync.model.events import Notice
 from gitsync.model.status import Health
 from gitsync.source.sources import source_key
-from gitsync.state import layout, tips
+from gitsync.state import layout
 from gitsync.state.overview import Overview
 from gitsync.state.record import Record, Status
 from gitsync.state.requests import Requests, decode_requests, read_requests
@@ -140,7 +140,7 @@ class Loader:
                 return Requeue(left)
         record, destination = await resolve_target(runtime, app, record, None)
         recorded_tips = self._overview.tips(runtime.store.namespace)
-        tip = self._within_ranges(app, tip, tips.inherit(app.name, record.status, recorded_tips))
+        tip = self._within_ranges(app, tip, record.status)
         exact = runtime.tips.versions.resolved(app).app
         return Inputs(app, exact, record, requests, destination, tip, None, awaits_fetch, recorded_tips)
 

@@ -112,7 +112,7 @@ class Manager:
             ]
             # A standby polls too, so that it can repair when it takes over while Git is down.
             self.polling.keep([*(each.app for each in registry.patterns), *registry.apps.values()])
-            self._chart_polling.keep(filter(has_range, mine.values()))
+            self._chart_polling.keep(filter(has_range, registry.apps.values()))
             self._by_source = by_source = defaultdict[Hashable, list[App]](list)
             for app in registry.apps.values():
                 by_source[source_key(app)].append(app)

@@ -45,13 +45,18 @@ def read_keys(files: Sequence[str]) -> dict[bytes, Key]:
 
 
 async def verify(registry: Registry, digest: str, keys: Sequence[Key]) -> None:
-    has_any = False
+    has_any, failure = False, None
     for signatures in (_in_bundles(registry, digest), _in_tag(registry, digest)):
-        async with aclosing(signatures):
-            async for signed in signatures:
-                if digest in signed.digests and any(_is_by(key, signed) for key in keys):
-                    return
-                has_any |= bool(signed.digests)
+        try:
+            async with aclosing(signatures):
+                async for signed in signatures:
+                    if digest in signed.digests and any(_is_by(key, signed) for key in keys):
+                        return
+                    has_any = True
+        except SourceError as error:  # A signature in the other format may still do.
+            failure = error
+    if failure:
+        raise SourceError(f"its signatures cannot be read: {failure}")
     if has_any:
         raise SourceError(
             "it has no valid signature from a key listed in signedBy. "

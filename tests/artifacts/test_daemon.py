@@ -6,7 +6,7 @@ import pytest
 
 from tests.render.helpers import FileServer, encoded, run
 from tests.resilience.helpers import QUICK, green_at, output, shows, soon, tag
-from tests.support.manifests import deployment
+from tests.support.manifests import deployment, job
 from tests.support.registry import archive
 
 
@@ -126,6 +126,24 @@ def test_a_range_goes_up_by_itself_and_down_only_when_asked(project, versions):
         project.configure(versions.app("~1.0"), **QUICK)
         output(project, "resume", "app")
         runs(project, "1.0.0")
+
+
+def test_a_tag_that_changes_nothing_runs_no_hook_and_is_not_gone_below(project, registry):
+    hook = job("migrate")
+    hook["metadata"]["annotations"] = {"helm.sh/hook": "pre-install,pre-upgrade"}
+    files = web("1") | {"hook.yaml": hook}
+    first = registry.push("1.0.0", archive(files))
+    project.configure({"name": "app", "path": ".", "repo": registry.address, "semver": "1.x"}, **QUICK)
+    with project.daemon():
+        green_at(project, first)
+        mark = project.cluster.mark()
+        green_at(project, registry.push("1.2.0", archive(files | {"README.md": "New"})))
+        registry.push("1.1.0", archive(web("2")))
+        del registry.tags["1.2.0"]
+        shows(project, sync="Failed", saying="no longer lists 1.2.0")
+    assert project.command("sync").code == 1
+    assert project.cluster.writes_since(mark) == []
+    assert project.command("history", "app", "-o", "json").json[-1]["madeFrom"] == ""
 
 
 def test_commands_resolve_a_range(project, versions):
