@@ -7,7 +7,17 @@ test "$(id -u)" != 0
 ssh -G localhost >/dev/null # Only reads its settings, which needs the user's passwd entry.
 gpg --version >/dev/null
 gitsync install --repo https://git.example.com/deploy.git --image gitsync >/dev/null
-"$(gitsync tools install sops)" --version --disable-version-check
+
+# A file for a PGP key opens with the exported key alone.
+mkdir -p /tmp/sealed
+gpg --batch --quiet --passphrase '' --quick-generate-key trial future-default
+gpg --export-secret-keys --armor >/tmp/trial.asc
+echo '{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": {"pin": "1"}}' |
+  "$(gitsync tools install sops)" encrypt --input-type json --output-type json --pgp \
+    "$(gpg --list-keys --with-colons | grep -m 1 ^fpr | cut -d : -f 10)" /dev/stdin >/tmp/sealed/login.json
+gpgconf --kill all
+echo '{version: 1, apps: [{name: sealed, repo: sealed, decryption: {pgpKey: {file: trial.asc}}}]}' >/tmp/sealed.yaml
+gitsync render -c /tmp/sealed.yaml | grep 'name: login'
 
 mkdir -p /tmp/repo/web /tmp/repo/chart/templates
 cd /tmp/repo

@@ -69,6 +69,8 @@ def _paths(app: App) -> Iterator[str]:
         yield from filter(None, (app.auth.known_hosts, app.auth.ca_file))
     if app.signed_by:
         yield from (*app.signed_by.gpg_key_files, *app.signed_by.cosign_keys)
+    if app.decryption and (vault := app.decryption.vault) and vault.ca_file and DIR not in vault.ca_file:
+        yield vault.ca_file
     if app.cluster and app.cluster.kubeconfig:
         yield app.cluster.kubeconfig
 

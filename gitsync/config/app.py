@@ -6,7 +6,8 @@ from pydantic import model_validator
 
 from gitsync.config.applying import ClusterRef, HealthCheck, IgnoreRule, Window
 from gitsync.config.base import Duration, Section
-from gitsync.config.rendering import ArgoCd, Command, Decryption, Flux, Helm, Kustomize, Patch
+from gitsync.config.decryption import Decryption
+from gitsync.config.rendering import ArgoCd, Command, Flux, Helm, Kustomize, Patch
 from gitsync.config.source import Auth, SignedBy
 
 

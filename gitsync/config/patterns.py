@@ -29,8 +29,6 @@ def expand_pattern(app: App, directory: str) -> App:
     parts = zip(app.path.split("/"), directory.split("/"), strict=True)
     matched = "-".join(part for pattern, part in parts if "*" in pattern)
     fields = _filled(app.model_dump(include=_EXPANDED), matched)  # type: ignore[arg-type]
-    if app.decryption:
-        fields["decryption"] = app.decryption.model_validate(fields["decryption"])
     if app.argocd:
         fields["argocd"] = app.argocd.model_validate(fields["argocd"])
     fields |= {
@@ -43,6 +41,8 @@ def expand_pattern(app: App, directory: str) -> App:
     expanded = app.model_copy(update=fields)
     for _, cause in name_faults(expanded):
         raise UsageError(f"directory {directory} cannot become an app: {cause}. Rename the directory")
+    if app.decryption:  # Only now is the directory known to hold nothing that a key's name cannot.
+        return expanded.model_copy(update={"decryption": app.decryption.model_validate(fields["decryption"])})
     return expanded
 
 

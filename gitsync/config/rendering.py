@@ -81,8 +81,3 @@ class Command(Section):
     timeout: Duration = 60
     inputs: tuple[str, ...] | None = None
     """What it reads besides the app's path, from the repository's root. By default, everything."""
-
-
-class Decryption(Section):
-    age_key: SecretRef
-    """One or more age identities, as age-keygen writes them."""

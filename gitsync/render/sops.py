@@ -7,10 +7,11 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
-from gitsync.config.rendering import Decryption
-from gitsync.model.errors import ManifestError, Problem, UsageError
+from gitsync.config.decryption import Decryption
+from gitsync.model.errors import ManifestError, Problem, ToolError, UsageError
 from gitsync.model.fields import FieldPath
 from gitsync.model.objects import Manifest, dig
 from gitsync.model.redact import is_secret, masks_in_force, protect_in_app
@@ -19,6 +20,9 @@ from gitsync.render.checkout import refusal
 from gitsync.render.checks import problem_at
 from gitsync.render.job import Job
 from gitsync.render.reads import Kind, Subject
+from gitsync.render.sops_access import access
+from gitsync.render.sops_keys import MAX_NAME, Choice, KeyType, choose_keys
+from gitsync.render.sops_section import read_section, with_section
 from gitsync.render.workspace import TIMEOUT, complaint
 from gitsync.tools.locations import find_program
 from gitsync.tools.run import Completed, run_program
@@ -33,21 +37,9 @@ _FLAT_MAC = {
     "dotenv": re.compile(r"^sops_mac=ENC\[", re.MULTILINE),
     "ini": re.compile(r"^mac *= *ENC\[", re.MULTILINE),
 }
-_YAML_METADATA = re.compile(r"^sops:.*\n(?:[ \t].*\n?|\n)*", re.MULTILINE)
-# A list of keys other than age's, as dotenv and INI files flatten it.
-_FLAT_OTHER_KEYS = re.compile(
-    r"^[ \t\"`]*+(?:sops_)?+(?!(?:key_groups__list_\d+__map_)?age__)"
-    r"\w+__list_\d+__map_.*\n?",
-    re.MULTILINE,
-)
-_BAD_VALUE = 25  # an exit status of sops, like these
-_FAILURES = {
-    51: ("it was changed after it was encrypted (its MAC does not match)", "Edit it only with `sops edit`."),
-    128: (
-        "the app's age key is not one of its recipients",
-        "Add the key's recipient with `sops updatekeys`.",
-    ),
-}
+_BAD_VALUE, _BAD_MAC, _NO_KEY = 25, 51, 128  # exit statuses of sops
+MAX_SERVICE_KEYS = 32
+MAX_KEYS_SHOWN = 5
 
 
 def may_hold_ciphertext(data: bytes) -> bool:
@@ -73,74 +65,119 @@ async def decrypt(job: Job, path: str, data: bytes) -> bytes:
     if not may_hold_ciphertext(data) or not (form := await asyncio.to_thread(encrypted_format, data, path)):
         return data
     if job.app.decryption is None:
-        fix = "Set `decryption: {ageKey: {file: PATH}}` on the app, or exclude the file."
+        fix = "Set `decryption` on the app, as in `decryption: {ageKey: {file: PATH}}`, or exclude the file."
         raise refusal(path, "it is encrypted with SOPS, and the app has no key", fix)
+    text = decode(data).replace("\r\n", "\n")
+    file = _File(path, text, form, has_mark=data.startswith(codecs.BOM_UTF8))
     # Any key that fits gives the same plaintext.
     with job.reads.reading(Subject(Kind.KEY, path), version="fits"):
-        text, plaintext = await _decrypt(job.app.decryption, path, data, form)
+        plaintext = await _decrypt(job, file, job.app.decryption)
     job.decrypted |= await asyncio.to_thread(_protect_secrets, text, plaintext, form, path)
     return plaintext
 
 
-async def _decrypt(decryption: Decryption, path: str, data: bytes, form: str) -> tuple[str, bytes]:
-    """What sops was given, and what it gave."""
+class _File(NamedTuple):
+    path: str
+    text: str
+    form: str
+    has_mark: bool  # a byte order mark, which `text` lacks
+
+
+async def _decrypt(job: Job, file: _File, decryption: Decryption) -> bytes:
+    choice, attempts = await asyncio.to_thread(_attempts, file, decryption)
+    for attempt, text in attempts:
+        done = await _try_keys(job, file, text, attempt, decryption)
+        if done.returncode == 0:
+            return done.stdout
+        if done.returncode != _NO_KEY:
+            break
+    raise refusal(file.path, *_explained(done, choice))
+
+
+def _attempts(file: _File, decryption: Decryption) -> tuple[Choice, list[tuple[Choice, str]]]:
+    """The allowed keys, and at least one set of them to try, each with the text for sops. Blocks."""
+    path, text, form, _ = file
     try:
-        key = decryption.age_key.read()
+        choice = choose_keys(read_section(text, form, path), decryption)
+        attempts = [(each, with_section(text, form, path, each.section())) for each in choice.attempts()]
+    except ValueError:
+        raise refusal(
+            path, "its `sops` section is not as sops writes it", "Encrypt the file again."
+        ) from None
+    if sum(bool(key.host) for key in choice.keys) > MAX_SERVICE_KEYS:
+        cause = f"it lists more than {MAX_SERVICE_KEYS} keys of key services"
+        raise refusal(path, cause, "Remove some with `sops updatekeys`.")
+    if not attempts:
+        cause = "the app may use none of its SOPS keys"
+        if choice.open_groups:
+            cause = f"it needs {choice.needed} key groups, and the app may use keys of {choice.open_groups}"
+        fix = "Allow a key in the app's `decryption`, or add one of the app's keys with `sops updatekeys`."
+        raise refusal(path, cause + _not_allowed(choice), fix)
+    return choice, attempts
+
+
+async def _try_keys(job: Job, file: _File, text: str, choice: Choice, decryption: Decryption) -> Completed:
+    formats = "--input-type", file.form, "--output-type", file.form
+    argv = [str(find_program("sops")), "decrypt", *formats, "/dev/stdin"]
+    try:
+        async with access(job, choice, decryption) as env:
+            run = partial(
+                run_program,
+                argv,
+                cwd="/",
+                env=env,
+                timeout=TIMEOUT,
+                max_output=MAX_BYTES,
+                has_slot=bool(choice.hosts),
+            )
+            done = await run(stdin=text.encode())
+            if done.returncode == _BAD_VALUE and file.form == "dotenv" and file.has_mark:
+                # A mark from before the encryption is part of the first name, which sops authenticates.
+                done = await run(stdin=codecs.BOM_UTF8 + text.encode())
+            return done
     except UsageError as error:
-        raise refusal(path, f"it is encrypted with SOPS, but {error}", "Check `decryption.ageKey`.") from None
-    text = await asyncio.to_thread(_for_age_alone, decode(data).replace("\r\n", "\n"), form, path)
-    done = await _run_sops(text, form, key)
-    if done.returncode == _BAD_VALUE and form == "dotenv" and data.startswith(codecs.BOM_UTF8):
-        # A mark from before the encryption is part of the first name, which sops authenticates.
-        done = await _run_sops("\ufeff" + text, form, key)
-    if done.returncode:
-        other = complaint(done.stderr, done.returncode), "Check it with `sops decrypt`."
-        cause, fix = _FAILURES.get(done.returncode, other)
-        if "failed to parse" in done.stderr and "identit" in done.stderr:
-            cause, fix = "the app's key is not an age identity", "It should hold an AGE-SECRET-KEY- line."
-        raise refusal(path, f"sops cannot decrypt it: {cause}", fix)
-    return text, done.stdout
+        raise refusal(file.path, f"it is encrypted with SOPS, but {error}", "Check `decryption`.") from None
+    except ToolError as error:
+        if not choice.hosts:
+            raise
+        raise refusal(file.path, str(error).partition(". ")[0], _service_advice(choice)) from None
 
 
-async def _run_sops(text: str, form: str, key: str) -> Completed:
-    return await run_program(
-        [find_program("sops"), "decrypt", "--input-type", form, "--output-type", form, "/dev/stdin"],
-        cwd="/",
-        env={"SOPS_AGE_KEY": key, "SOPS_DISABLE_VERSION_CHECK": "1", "HOME": "/nonexistent"},
-        stdin=text.encode(),
-        timeout=TIMEOUT,
-        max_output=MAX_BYTES,
-    )
-
-
-def _for_age_alone(text: str, form: str, path: str) -> str:
-    """Drops every other sort of key: sops would call the Vault or KMS that the file names, as us."""
-    if form in _FLAT_MAC:
-        return _FLAT_OTHER_KEYS.sub("", text)
-
-    def metadata() -> list[Any]:
-        return [dig(document.value, "sops") for document in load_documents(text.encode(), path)]
-
-    if all(found == _age_only(found) for found in metadata()):
-        return text
-    kept = _age_only(next(filter(None, metadata())))
-    if form == "yaml":
-        text = _YAML_METADATA.sub(lambda _: f"sops: {json.dumps(kept)}\n", text)
+def _explained(done: Completed, choice: Choice) -> tuple[str, str]:
+    """The cause and the fix."""
+    # sops draws a tree of its keys' errors, between two pieces of general advice.
+    said = " ".join(re.sub(r"(?m)^\s*(?:- )?\|", "", done.stderr).split())
+    said = said.partition("FAILED ")[2].partition(" Recovery failed because")[0] or said
+    if done.returncode == _BAD_MAC:
+        cause = "it was changed after it was encrypted (its MAC does not match)"
+        fix = "Edit it only with `sops edit`."
+    elif "failed to parse" in said and "identit" in said:
+        cause, fix = "the app's key is not an age identity", "It should hold an AGE-SECRET-KEY- line."
+    elif done.returncode != _NO_KEY:
+        cause, fix = complaint(done.stderr, done.returncode), "Check it with `sops decrypt`."
+    elif choice.hosts:
+        cause, fix = complaint(said, done.returncode), _service_advice(choice)
+    elif "gpg-agent" in said:
+        cause, fix = "the app's PGP key has a passphrase", "Export the key without one."
+    elif "could not load secring" in said:
+        cause, fix = "the app's PGP key is damaged, or of a kind that sops cannot read", "Export it again."
     else:
-        with suppress(ValueError):
-            text = json.dumps(json.loads(text) | {"sops": kept})
-    if any(found != _age_only(found) for found in metadata()):
-        raise refusal(path, "its `sops` section is not as sops writes it", "Encrypt the file again.")
-    return text
+        types = " or ".join(sorted("PGP" if each is KeyType.PGP else each for each in choice.types))
+        cause = f"the app's {types} key is not one of its recipients"
+        if choice.needed > 1:
+            cause += f" in {choice.needed} key groups"
+        cause, fix = cause + _not_allowed(choice), "Add the key's recipient with `sops updatekeys`."
+    return f"sops cannot decrypt it: {cause}", fix
 
 
-def _age_only(metadata: Any) -> Any:
-    if not isinstance(metadata, dict):
-        return metadata
-    kept = {k: v for k, v in metadata.items() if k == "age" or not (v and isinstance(v, list | dict))}
-    if isinstance(groups := metadata.get("key_groups"), list):
-        kept["key_groups"] = [_age_only(group) for group in groups]
-    return kept
+def _service_advice(choice: Choice) -> str:
+    return f"Check that {' or '.join(choice.hosts)} answers, and lets the app decrypt with the file's key."
+
+
+def _not_allowed(choice: Choice) -> str:
+    names = [repr(name[:MAX_NAME]) for name in choice.refused[:MAX_KEYS_SHOWN]]
+    more = ", ..." if len(choice.refused) > len(names) else ""
+    return f" (not allowed: {', '.join(names)}{more})" if names else ""
 
 
 def _protect_secrets(encrypted: str, plaintext: bytes, form: str, path: str) -> set[str]:

@@ -33,6 +33,7 @@ PROGRAMS = {
     "kustomize": Program(Package("kustomize", "5.8.1")),
     "oras": Program(Package("oras", "1.2.3")),
     "sops": Program(Package("go-sops", "3.13.1")),
+    "vault": Program(Package("vault", "1.21.4")),
 }
 
 RENDERING_PROGRAMS = ("kustomize", "helm", "sops")
