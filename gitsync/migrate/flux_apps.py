@@ -62,14 +62,26 @@ def import_kustomization(outcome: Outcome, resource: Resource) -> None:
             name: value.replace("\n", "") if isinstance(value, str) else value
             for name, value in variables.items()
         }
-    if spec.at("decryption.secretRef") and spec.take_if("decryption.provider", "sops"):
-        draft.set(decryption={"ageKey": {"file": secret_file(spec, "decryption.secretRef", "age.agekey")}})
+    _take_decryption(draft, spec)
     if _applies_flux_resources(resource):
         resource.notes.append("it applies Flux's own resources, which would compete with the imported apps")
         draft.doubts.append("what it applies for Flux")
     doubt_parents(outcome, draft)
     draft.doubt_unread(resource, _HARMLESS)
     outcome.add(draft)
+
+
+def _take_decryption(draft: Draft, spec: Part) -> None:
+    """Only the Secret and the files know which keys are in use, and neither is read."""
+    if spec.peek("decryption.provider") != "sops":
+        return
+    others = "pgpKey, vault, awsKms, gcpKms or azureKeyVault under `decryption`"
+    if spec.at("decryption.secretRef"):
+        draft.set(decryption={"ageKey": {"file": secret_file(spec, "decryption.secretRef", "age.agekey")}})
+        spec.explain("decryption.provider", f"an age key is assumed; for other keys, set {others}")
+    else:
+        spec.explain("decryption.provider", f"the files may use Flux's own keys; set ageKey, {others}")
+        draft.doubts.append("spec.decryption")
 
 
 def _applies_flux_resources(resource: Resource) -> bool:

@@ -61,7 +61,14 @@ def test_a_kustomization_with_many_settings(imported, flux, shop):
     assert app.auth.ssh_key.file == f"{SECRETS}/flux-system.key.identity"
     assert app.decryption.age_key.file == f"{SECRETS}/flux-system.age.age.agekey"
     assert result.mentions("copy identity from Secret flux-system/key")
+    assert result.mentions("an age key is assumed; for other keys, set pgpKey")
     assert not result.parked()
+
+
+def test_decryption_with_fluxs_own_identity_waits_for_the_keys_to_be_named(imported, git, shop):
+    result = imported("flux", git, changed(shop, decryption={"provider": "sops"}))
+    assert result.app("shop").decryption is None
+    assert result.parked() and result.mentions("set ageKey, pgpKey, vault, awsKms")
 
 
 @pytest.mark.parametrize(
