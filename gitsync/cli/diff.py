@@ -64,6 +64,7 @@ def diff(
         overrides,
         semver,
         mirror or (),
+        is_preview=True,
     )
     setup = target.setup(kubeconfig, context, state_namespace)
     previews, failures = run_async(_previews(setup, target.names, adopt))

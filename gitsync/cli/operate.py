@@ -10,6 +10,7 @@ from gitsync.cli import options
 def trigger(
     app: options.AppName,
     rerun: options.Rerun = False,
+    regenerate: options.Regenerate = False,
     config: options.StateConfig = None,
     namespace: options.LookIn = None,
     kubeconfig: options.Kubeconfig = None,
@@ -21,7 +22,7 @@ def trigger(
     from gitsync.cli.records import Where
 
     where = Where(kubeconfig, context, state_namespace, namespace, config)
-    operate(where, app, lambda operator: operator.trigger(rerun))
+    operate(where, app, lambda operator: operator.trigger(rerun, regenerate))
 
 
 def suspend(

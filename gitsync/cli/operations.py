@@ -33,9 +33,9 @@ class Operator:
     records: Records
     view: AppView
 
-    async def trigger(self, rerun: bool) -> None:
+    async def trigger(self, rerun: bool, regenerate: bool) -> None:
         self._need_daemon(f"Sync it yourself with `gitsync sync{' --rerun' if rerun else ''}`")
-        await self.records.request(self.view, "trigger", Trigger(rerun=rerun))
+        await self.records.request(self.view, "trigger", Trigger(rerun=rerun, regenerate=regenerate))
         result(f"Asked the daemon to sync {self.view.name}{' and rerun its failed Jobs' if rerun else ''}")
         self._tell_delays()
 
@@ -98,6 +98,9 @@ class Operator:
         if attempt.settings not in status.settings and (attempt.settings or (is_same_commit and not to)):
             cause = f"the settings that {view.name} ran {short(commit.revision)} with are not stored"
             raise GitsyncError(f"{cause}. Restore them in the configuration")
+        if is_same_commit and attempt.settings and attempt.settings == status.history[0].settings:
+            cause = f"{view.name} ran the same commit and settings before, with other values from the cluster"
+            raise GitsyncError(f"{cause}. Restore the ConfigMap, Secret or other object that it reads")
         pin = Pin(revision=commit.revision, render=attempt.render, by=await self.records.user())
         await self.records.request(view, "pin", pin)
         subject = f" ({commit.subject})" if commit.subject else ""

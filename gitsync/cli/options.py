@@ -133,6 +133,10 @@ Adopt = Annotated[
     bool, typer.Option("--adopt", help="Take over from another tool, or from another source of this app.")
 ]
 TrustRef = Annotated[
-    bool, typer.Option("--trust-ref", help="Let --ref run the app's renderer and decrypt its secrets.")
+    bool,
+    typer.Option("--trust-ref", help="Let --ref run the app's renderer, and decrypt and read its secrets."),
+]
+Regenerate = Annotated[
+    bool, typer.Option("--regenerate", help="Draw anew the generated passwords and keys that hold the app.")
 ]
 Rerun = Annotated[bool, typer.Option("--rerun", help="Run failed Jobs and hooks again.")]

@@ -31,6 +31,7 @@ def sync(
     ] = False,
     adopt: options.Adopt = False,
     rerun: options.Rerun = False,
+    regenerate: options.Regenerate = False,
     watch: Annotated[
         bool, typer.Option("--watch", "-w", help="Sync again whenever the directory's files change.")
     ] = False,
@@ -70,7 +71,12 @@ def sync(
     )
     setup = target.setup(kubeconfig, context, state_namespace)
     how = SyncOptions(
-        wait=not no_wait, timeout=timeout, approve_prune=approve_prune, adopt=adopt, rerun=rerun
+        wait=not no_wait,
+        timeout=timeout,
+        approve_prune=approve_prune,
+        adopt=adopt,
+        rerun=rerun,
+        regenerate=regenerate,
     )
     if watch:
         with suppress(Interrupted):

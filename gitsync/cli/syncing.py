@@ -61,4 +61,4 @@ async def sync_on_every_change(setup: Setup, names: Sequence[str], options: Sync
             changed.clear()
             say("\nFiles changed; syncing again.")
             # Consent was for what the user saw at the start, not for every later slip of the editor.
-            options = replace(options, approve_prune=False, rerun=False)
+            options = replace(options, approve_prune=False, rerun=False, regenerate=False)

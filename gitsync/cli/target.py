@@ -39,6 +39,7 @@ class Target:
     overrides: Mapping[str, Any] = field(default_factory=dict)
     semver: str | None = None
     mirrors: Sequence[str] = ()
+    is_preview: bool = False
 
     def setup(
         self, kubeconfig: str | None = None, context: str | None = None, state_namespace: str | None = None
@@ -52,9 +53,18 @@ class Target:
             settings = Settings(apps=(self._app(self.source),))
         else:
             raise UsageError("say where the manifests are: --from DIRECTORY, --from GIT_URL or -c FILE")
+        is_trusted = self.trust_ref or not (self.is_preview and (self.ref or self.semver))
         stdin = _read_stdin() if self.source == STDIN else None
         return Setup(
-            settings, self.config, kubeconfig, context, state_namespace, stdin, parse_mirrors(self.mirrors)
+            settings,
+            self.config,
+            kubeconfig,
+            context,
+            state_namespace,
+            stdin,
+            parse_mirrors(self.mirrors),
+            self.is_preview,
+            is_trusted,
         )
 
     def _configured(self, config: Path) -> Settings:

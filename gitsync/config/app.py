@@ -7,7 +7,7 @@ from pydantic import model_validator
 from gitsync.config.applying import ClusterRef, HealthCheck, IgnoreRule, Window
 from gitsync.config.base import Duration, Section
 from gitsync.config.decryption import Decryption
-from gitsync.config.rendering import ArgoCd, Command, Flux, Helm, Kustomize, Patch
+from gitsync.config.rendering import ArgoCd, Command, Flux, Helm, Kustomize, ObjectRef, Patch
 from gitsync.config.source import Auth, SignedBy
 
 
@@ -46,6 +46,8 @@ class App(Section):
     renderer: Command | None = None
     substitute: dict[str, str] | None = None
     """Values for ${NAME} in manifests. Without this key nothing is substituted."""
+    substitute_from: tuple[ObjectRef, ...] = ()
+    """Their keys are variables too. Later ones win, and `substitute` wins over all."""
     decryption: Decryption | None = None
     flux: Flux | None = None
     """Read the repository as Flux does."""

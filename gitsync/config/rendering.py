@@ -7,11 +7,30 @@ from pydantic import Field, model_validator
 from gitsync.config.base import Duration, SecretRef, Section
 
 
+class ObjectRef(Section):
+    """In the app's namespace. It is read with the app's rights."""
+
+    kind: Literal["ConfigMap", "Secret"]
+    name: Annotated[str, Field(pattern=r"^[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$")]
+    optional: bool = False
+    """Go on without it if it does not exist."""
+
+
+class ValuesFrom(ObjectRef):
+    key: Annotated[str, Field(min_length=1)] = "values.yaml"
+    target_path: (
+        Annotated[str, Field(pattern=r"^([^\s,=.\[\]\\]|\\\.)+(\[\d+\]|\.([^\s,=.\[\]\\]|\\\.)+)*$")] | None
+    ) = None
+    """Such as auth.password or users[0].name. The key's content is then one value, as text."""
+
+
 class Helm(Section):
     release_name: str | None = None
     """Defaults to the app's name."""
     values_files: tuple[str, ...] = ()
     """Relative to the app's path; later files win."""
+    values_from: tuple[ValuesFrom, ...] = ()
+    """They win over the files; later ones win."""
     values: dict[str, Any] = {}
     chart: str | None = None
     """A chart in `repo`, rendered in place of a chart at the app's path."""

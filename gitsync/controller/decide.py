@@ -23,17 +23,17 @@ def decide(situation: Situation, now: datetime) -> Decision | Stop:
     if command and command.preview and goal.desired:
         return Deploy(start_rollout(situation, now), goal.desired)
     # Another process may have recorded a revision of its own since ours began.
-    ours = (
+    own_rollout = (
         situation.rollout
         if situation.rollout and situation.rollout.revision.render == status.render
         else None
     )
-    if situation.overtaken or (command and situation.rollout and not ours):
+    if situation.overtaken or (command and situation.rollout and not own_rollout):
         return Stop(Outcome.SUPERSEDED, situation.overtaken or SUPERSEDED)
-    awaits_health = ours if ours and ours.applied_at else None
+    applied_rollout = own_rollout if own_rollout and own_rollout.applied_at else None
     approval = situation.requests.approve
     consent = Consent(
-        approval.hold if approval else "", bool(command and command.approve_prune and not awaits_health)
+        approval.hold if approval else "", bool(command and command.approve_prune and not applied_rollout)
     )
 
     if closed := first_closed(situation, now):
@@ -42,17 +42,26 @@ def decide(situation: Situation, now: datetime) -> Decision | Stop:
         is_waiting = goal.revision.commit.revision and not (
             goal.desired and goal.desired.digest == status.applied_render
         )
-        return Wait(awaits_health, closed.because if is_waiting else "", closed.hands_off, closed.until)
+        return Wait(applied_rollout, closed.because if is_waiting else "", closed.hands_off, closed.until)
+    return _once_open(situation, own_rollout, consent, now)
+
+
+def _once_open(
+    situation: Situation, own_rollout: Rollout | None, consent: Consent, now: datetime
+) -> Decision:
+    """With every gate open."""
+    goal, status, command = situation.goal, situation.record.status, situation.command
     if goal.error:
         is_news = command or situation.trigger or not is_recorded(goal.error, status)
         return Fail(start_rollout(situation, now), goal.error) if is_news else Wait(None, "")
     if goal.desired is None:
-        if ours and ours.desired and not ours.applied_at:
-            return Deploy(ours, ours.desired, consent)
+        if own_rollout and own_rollout.desired and not own_rollout.applied_at:
+            return Deploy(own_rollout, own_rollout.desired, consent)
         return Wait(
-            awaits_health, f"{short(goal.revision.commit.revision)} is being rendered" if goal.is_new else ""
+            own_rollout if own_rollout and own_rollout.applied_at else None,
+            f"{short(goal.revision.commit.revision)} is being rendered" if goal.is_new else "",
         )
-    if ours and not situation.trigger and (rollout := ours.at(goal.revision, goal.desired)):
+    if own_rollout and not situation.trigger and (rollout := own_rollout.at(goal.revision, goal.desired)):
         return (
             Repair(rollout, goal.desired, consent)
             if rollout.applied_at
@@ -91,7 +100,10 @@ def _is_behind(situation: Situation, now: datetime) -> bool:
 def start_rollout(situation: Situation, now: datetime) -> Rollout:
     app, goal, status, trigger = situation.app, situation.goal, situation.record.status, situation.trigger
     options = situation.command or SyncOptions(
-        app.wait, rerun=bool(trigger and trigger.rerun), rollback=goal.is_pinned
+        app.wait,
+        rerun=bool(trigger and trigger.rerun),
+        regenerate=bool(trigger and trigger.regenerate),
+        rollback=goal.is_pinned,
     )
     earlier = continued_by(status.history, goal.revision, options.rollback)
     return Rollout(

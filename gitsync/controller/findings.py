@@ -65,6 +65,11 @@ class Findings:
         return self.done.error
 
     @property
+    def starts_afresh(self) -> bool:
+        """Whether it is an attempt at a revision, so that an earlier failure no longer stands."""
+        return isinstance(self.decision, Deploy | Fail)
+
+    @property
     def is_late(self) -> bool:
         return self.decision.rollout is not None and self.now >= self.decision.rollout.deadline
 

@@ -7,6 +7,8 @@ from datetime import datetime, timedelta
 from gitsync.config.windows import is_open, next_change
 from gitsync.controller.situation import Situation
 from gitsync.model.commit import short
+from gitsync.render.reads import Kind
+from gitsync.render.result import RenderFailed
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,16 @@ def dependencies(situation: Situation, now: datetime) -> Closed | None:
     return None
 
 
+def missing_values(situation: Situation, now: datetime) -> Closed | None:
+    """An operator may be about to make them. A command waits as long as it would for health."""
+    error, command = situation.goal.error, situation.command
+    if not (isinstance(error, RenderFailed) and (missing := error.reads.of_kind(Kind.AWAITED))):
+        return None
+    if command and situation.seconds_so_far > (command.timeout or situation.app.timeout):
+        return None
+    return Closed(f"it needs {', '.join(sorted(missing))}, which does not exist yet")
+
+
 def running_hook(situation: Situation, now: datetime) -> Closed | None:
     """A migration that is at work finishes before a newer revision starts."""
     if situation.hook_at_work is None or situation.goal.desired is None:
@@ -79,6 +91,7 @@ GATES: tuple[Callable[[Situation, datetime], Closed | None], ...] = (
     window,
     pin,
     dependencies,
+    missing_values,
     running_hook,
 )
 

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from gitsync.controller import pins, settings
 from gitsync.controller.downgrades import chart_of
-from gitsync.controller.memory import Memory
+from gitsync.controller.memory import Earlier, Memory, Role
 from gitsync.controller.situation import Goal, Inputs
 from gitsync.engine.build import YOUNG_SECONDS, Build
 from gitsync.engine.decision import Decision, Deploy
@@ -22,6 +22,8 @@ from gitsync.state.key import DigestKey
 
 LOOKUP_SECONDS = 2
 RETRY_SECONDS = 5
+
+_UNKNOWN = Revision(Commit(""))  # until a fetch has succeeded
 
 
 @dataclass(frozen=True)
@@ -54,8 +56,8 @@ class Goals:
             goal = await self._at_tip(build)
         return replace(goal, error=goal.error and masked(goal.error))
 
-    def worth_waiting_for(self, goal: Goal) -> float | None:
-        """Seconds. Just after a start, the render under way is most likely the one to repair from."""
+    def seconds_to_wait(self, goal: Goal) -> float | None:
+        """None to go on. Just after a start, the render under way is most likely the one to repair from."""
         if self.runtime.registry.apps.get(self.inputs.app.name) is not self.inputs.app:
             return 0  # Its settings have changed meanwhile.
         if goal.desired or goal.error or self.memory.deployed:
@@ -66,7 +68,7 @@ class Goals:
         return None if goal.is_new or goal.is_pinned or left <= 0 else left
 
     def retry_in(self) -> float | None:
-        builders = (self.memory.tip, *(each[0] for each in self.memory.others.values()))
+        builders = (self.memory.tip, *(each.builder for each in self.memory.others.values()))
         times = (seconds for each in builders if (seconds := each.retry_in()) is not None)
         return min(times, default=RETRY_SECONDS if self.inputs.destination.error else None)
 
@@ -87,20 +89,21 @@ class Goals:
         ):
             return Applied(at_hand)
         build = await self._other("applied", status.applied_revision, status.applied_settings)
-        is_complete = not build.is_pending or self.memory.others["applied"][0].age > YOUNG_SECONDS
+        is_complete = not build.is_pending or self.memory.others["applied"].builder.age > YOUNG_SECONDS
         return Applied([*at_hand, *filter(None, [build.desired])], is_complete)
 
     async def _at_tip(self, build: Build) -> Goal:
         inputs, tip, status = self.inputs, self.inputs.tip, self.inputs.record.status
         if inputs.awaits_fetch or (tip.snapshot is None and tip.error is None):
-            return Goal(Revision(Commit("")))
+            return Goal(_UNKNOWN)
         if tip.error or tip.snapshot is None:
-            return Goal(Revision(Commit("")), error=tip.error)
+            return Goal(_UNKNOWN, error=tip.error)
         revision = Revision(tip.snapshot.commit, build.digest or "", chart=chart_of(inputs.exact))
         revision = await self._with_settings(revision, build)
         recorded = tips.inherit(inputs.app.name, status, inputs.recorded_tips).commit
         is_new = not recorded or recorded.revision != revision.commit.revision
-        is_new |= "" != status.applied_settings != revision.settings != ""
+        if status.applied_settings and revision.settings:
+            is_new |= status.applied_settings != revision.settings
         seconds = (tip.seconds, build.seconds)
         return Goal(revision, build.desired, build.error, build.render is not None, is_new, seconds=seconds)
 
@@ -144,11 +147,11 @@ class Goals:
             revision, commit=replace(commit, subject=f"{commit.subject} (settings changed: {changed})")
         )
 
-    async def _other(self, role: str, commit: str, settings_id: str) -> Build:
+    async def _other(self, role: Role, commit: str, settings_id: str) -> Build:
         inputs, app, known = self.inputs, self.inputs.exact, self.memory.others.get(role)
         if inputs.destination.error:
             return Build(app, error=inputs.destination.error)
-        if known is None or known[1] is not app or known[2] != settings_id:
+        if known is None or known.configured is not app or known.settings != settings_id:
             earlier = app
             if settings_id and self.memory.settings != (app, settings_id):
                 old = settings.stored(inputs.record.status, settings_id, await self.runtime.key(create=False))
@@ -159,14 +162,10 @@ class Goals:
                         error=GitsyncError(f"{cause}. Restore them in the configuration, and resume the app"),
                     )
                 earlier = app if old is None else settings.with_settings(app, old)
-            known = self.memory.others[role] = (
-                known[0] if known else self.memory.new_builder(),
-                app,
-                settings_id,
-                earlier,
-            )
-        return await known[0].build(known[3], commit, inputs.destination, inputs.record)
+            builder = known.builder if known else self.memory.new_builder()
+            known = self.memory.others[role] = Earlier(builder, app, settings_id, earlier)
+        return await known.builder.build(known.app, commit, inputs.destination, inputs.record)
 
-    async def _forget(self, role: str) -> None:
+    async def _forget(self, role: Role) -> None:
         if known := self.memory.others.pop(role, None):
-            await known[0].close()
+            await known.builder.close()

@@ -98,6 +98,7 @@ class Loader:
             await hook_at_work(ctx, record.inventory, goal.revision.render) if may_start else None,
             overtaken,
             memory.retry,
+            time.monotonic() - memory.created_at,
         )
 
     def _wait_for_claim(

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 from gitsync.apps.tips import Tip
 from gitsync.config.app import App
@@ -23,13 +24,23 @@ from gitsync.state.record import Record
 # After failed syncs, objects may be at several revisions. So many are kept to repair from.
 MAX_MIXED = 3
 
+Role = Literal["pinned", "applied"]
+
+
+class Earlier(NamedTuple):
+    """Builds a revision other than the tip."""
+
+    builder: Builder
+    configured: App  # as it is today
+    settings: str  # the id of that revision's
+    app: App  # under those settings
+
 
 @dataclass(slots=True)
 class Memory:
     tip: Builder
     new_builder: Callable[[], Builder]
-    # For the pinned revision and the last one applied, each with the app under that revision's settings.
-    others: dict[str, tuple[Builder, App, str, App]] = field(default_factory=dict)
+    others: dict[Role, Earlier] = field(default_factory=dict)
     settings: tuple[App, str] | None = None  # the id of the app's own
     deployed: tuple[DesiredApp, ...] = ()  # the revisions that its objects may be at, newest first
 
@@ -58,7 +69,7 @@ class Memory:
         self.record, self.retry, self.conflicts = record, found.retry, 0
         self.rollout = found.rollout if found.outcome is Outcome.RUNNING else None
         self.known = found.plan.known.after(result.done, result.not_reverted, result.refused_since, found.now)
-        revisions = (*self.deployed, *(each[0].desired for each in self.others.values()))
+        revisions = (*self.deployed, *(each.builder.desired for each in self.others.values()))
         candidates = [each for each in (goal.desired, *revisions) if each]
         if whole := [each for each in candidates if each.digest == status.applied_render]:
             self.deployed = (whole[0],)
@@ -94,5 +105,5 @@ class Memory:
         return True
 
     async def close(self) -> None:
-        for builder in (self.tip, *(each[0] for each in self.others.values())):
+        for builder in (self.tip, *(each.builder for each in self.others.values())):
             await builder.close()

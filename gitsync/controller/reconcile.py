@@ -67,7 +67,7 @@ class Reconciler:
             return inputs
         goals = Goals(runtime, inputs, memory)
         goal = await goals.build(now())
-        if (seconds := goals.worth_waiting_for(goal)) is not None:
+        if (seconds := goals.seconds_to_wait(goal)) is not None:
             return Requeue(seconds)
         ctx = await self._loader.context(inputs, report.notice)
         situation = await self._loader.situation(ctx, inputs, goal, memory)
@@ -80,19 +80,19 @@ class Reconciler:
         if inputs.is_preview:
             return Requeue(result=planning.preview(plan))
 
-        found = Findings(situation, decision, plan, now(), plan.prune.inventory, report.notices)
-        report.starting(found)
-        async with Journal(runtime, inputs.record, found.inventory, lambda: next_record(found)) as journal:
+        intent = Findings(situation, decision, plan, now(), plan.prune.inventory, report.notices)
+        report.starting(intent)
+        async with Journal(runtime, inputs.record, intent.inventory, lambda: next_record(intent)) as journal:
             result = await execute(ctx, decision, plan, journal, now())
             health = await assess_app(ctx, journal, plan, decision.rollout, now())
-            done = found.after(now(), result, health, journal.inventory, report.notices)
-            done = replace(done, postponed=await planning.postponed(decision))
-            record = next_record(done)
-            save_in = await report.save(journal, done, record)
+            found = intent.after(now(), result, health, journal.inventory, report.notices)
+            found = replace(found, postponed=await planning.postponed(decision))
+            record = next_record(found)
+            save_in = await report.save(journal, found, record)
 
-        memory.remember(inputs, done, journal.stored)
-        ending = report.finished(done, record)
-        return Requeue.soonest([next_due(done, record.status), save_in, goals.retry_in()], ending)
+        memory.remember(inputs, found, journal.stored)
+        ending = report.finished(found, record)
+        return Requeue.soonest([next_due(found, record.status), save_in, goals.retry_in()], ending)
 
     def memory_of(self, key: Key) -> Memory:
         def builder(*, of_tip: bool = False) -> Builder:
@@ -105,6 +105,7 @@ class Reconciler:
 
     async def forget(self, key: Key) -> None:
         self._ownership.forget(key.app)
+        self._runtime.cluster(key.cluster).forget(key.app)
         if memory := self._memories.pop(key, None):
             await memory.close()
 

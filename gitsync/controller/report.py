@@ -8,7 +8,7 @@ from gitsync.controller.findings import Findings
 from gitsync.controller.memory import Memory
 from gitsync.controller.situation import Situation
 from gitsync.controller.wording import verdict_on_rollout
-from gitsync.engine.decision import Deploy, Stop
+from gitsync.engine.decision import Deploy, Stop, Wait
 from gitsync.engine.journal import Journal
 from gitsync.engine.runtime import Runtime
 from gitsync.model.clock import now
@@ -48,6 +48,8 @@ class Reporter:
         earlier, rollout, repo = found.situation.rollout, found.decision.rollout, found.situation.target.repo
         if earlier and not (rollout and rollout.continues(earlier)):
             self._emit(finished(self._app, repo, earlier, Outcome.SUPERSEDED, SUPERSEDED, found.now))
+        if isinstance(found.decision, Wait) and found.situation.command and found.decision.because:
+            self.notice(f"waiting: {found.decision.because}")
         is_unannounced = rollout and isinstance(found.decision, Deploy) and not rollout.announced
         if rollout and is_unannounced and (planned := found.plan.planned()):
             self._emit(SyncStarted(self._app, repo, rollout.revision.commit, planned, found.plan.unchanged))

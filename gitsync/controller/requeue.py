@@ -50,6 +50,8 @@ def _times(found: Findings, status: Status) -> Iterator[float]:
         yield from until(rollout.deadline)
         if isinstance(decision, Deploy) or not found.unready:
             yield POLL_SECONDS
+    if isinstance(decision, Wait) and situation.command:
+        yield POLL_SECONDS
     if isinstance(decision, Wait) and decision.until:
         yield from until(decision.until)
     elif situation.app.windows:

@@ -12,8 +12,18 @@ from gitsync.state.key import DigestKey
 from gitsync.state.record import Status
 
 # Rights, credentials and the target are not among them: a rollback keeps today's.
-_OF_A_CHART = {"release_name", "values_files", "values", "chart", "repo", "version", "plain_http", "crds"}
-_OF_AN_APP = ("path", "include", "exclude", "patches", "substitute", "flux", "argocd")
+_OF_A_CHART = {
+    "release_name",
+    "values_files",
+    "values_from",
+    "values",
+    "chart",
+    "repo",
+    "version",
+    "plain_http",
+    "crds",
+}
+_OF_AN_APP = ("path", "include", "exclude", "patches", "substitute", "substitute_from", "flux", "argocd")
 _SHOWN = ("path", "helm.chart", "helm.version")
 
 

@@ -94,6 +94,7 @@ class Situation:
     hook_at_work: tuple[ObjectId, datetime] | None = None  # of an earlier revision, and since when
     overtaken: str = ""  # why a command must leave the app to a newer sync
     retry: Retry = Retry()
+    seconds_so_far: float = 0  # since this process first looked at the app
 
     @property
     def trigger(self) -> Trigger | None:
@@ -105,4 +106,4 @@ class Situation:
     def subject(self) -> object:
         """What a failure is about. A commit to another app may settle a conflict with it."""
         revision = self.goal.revision
-        return revision.render, id(self.app), revision.commit.revision if self.record.status.contested else ""
+        return revision.render, self.app, revision.commit.revision if self.record.status.contested else ""

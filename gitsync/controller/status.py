@@ -5,8 +5,8 @@ from dataclasses import replace
 from gitsync.controller import wording
 from gitsync.controller.findings import Findings
 from gitsync.controller.history import attempt_of, superseded, with_attempt
-from gitsync.engine.decision import Deploy, Fail, Wait
-from gitsync.engine.plan.random_values import NOT_APPLIED
+from gitsync.engine.decision import Deploy, Fail, Repair, Wait
+from gitsync.engine.releases import with_releases
 from gitsync.model.changes import Change
 from gitsync.model.errors import ManifestError
 from gitsync.model.status import Health, Outcome, SyncStatus, overall
@@ -29,15 +29,17 @@ def next_record(found: Findings) -> Record:
 def next_status(found: Findings) -> Status:
     """Before the first write, when `found` has no result yet, it is the status to show during the writes."""
     before = found.situation.record.status
-    status = _with_revision(before, found)
+    status = _with_releases(_with_revision(before, found), found)
     status = _with_progress(status, found)
     if found.result is None and not isinstance(found.decision, Deploy):
         return status
     status = _with_failure(status, found)
+    has_failed = bool(found.error) or (before.sync is SyncStatus.FAILED and not found.starts_afresh)
+    status = status.but(sync=SyncStatus.FAILED if has_failed else _sync(status, found))
     status = status.but(pending=found.pending, drift=(*new_drift(found), *status.drift))
-    sync, health = _sync(status, found), _health(status, found)
+    sync, health = status.sync, _health(status, found)
     since = before.since if before.since and (sync, health) == (before.sync, before.health) else found.now
-    status = status.but(sync=sync, health=health, since=since)
+    status = status.but(health=health, since=since)
     if sync is not SyncStatus.FAILED:
         status = status.but(message=wording.summary(found, status) if found.result else "applying")
     if status.is_applied and health is Health.HEALTHY and found.is_settled and not found.is_withheld:
@@ -74,9 +76,10 @@ def _with_revision(status: Status, found: Findings) -> Status:
         return status if situation.record.stored else status.but(target=situation.target, daemon=is_daemon)
     has_daemon = is_daemon or (status.daemon and not status.left_behind)
     rollout = decision.rollout
-    has_moved = not (rollout.options.adopt and found.error and found.inventory and not found.done.is_touched)
+    # An `--adopt` that fails before any write must leave the old target guarded.
+    has_not_moved = rollout.options.adopt and found.error and found.inventory and not found.done.is_touched
     status = status.but(
-        target=situation.target if has_moved else status.target,
+        target=status.target if has_not_moved else situation.target,
         daemon=has_daemon,
         left_behind=False,
         configured_in=situation.configured_in if is_daemon or not has_daemon else status.configured_in,
@@ -84,6 +87,16 @@ def _with_revision(status: Status, found: Findings) -> Status:
     )
     revision = rollout.revision
     return status.but(commit=revision.commit, render=revision.render) if revision.commit.revision else status
+
+
+def _with_releases(status: Status, found: Findings) -> Status:
+    """A rollback renders an earlier release again, and makes none."""
+    decision = found.decision
+    desired = decision.desired if isinstance(decision, Deploy | Repair) else None
+    if desired is None or found.situation.goal.is_pinned or found.plan.error:
+        return status
+    is_news = desired.releases or isinstance(decision, Deploy)
+    return status.but(releases=with_releases(status.releases, desired.releases)) if is_news else status
 
 
 def _with_progress(status: Status, found: Findings) -> Status:
@@ -94,27 +107,22 @@ def _with_progress(status: Status, found: Findings) -> Status:
     )
     status = status.but(hold=plan.prune.hold, released=tuple(released))
     if not (rollout and isinstance(found.decision, Deploy | Fail)):
-        # A change that a random field swallows moves no digest, so no deploy would record its notice.
-        lasting = [each for each in found.notices if each.startswith(NOT_APPLIED)]
-        others = [each for each in status.notices if not each.startswith(NOT_APPLIED)]
-        is_same = not plan.has_compared or sorted((*lasting, *others)) == sorted(status.notices)
-        return status if is_same else status.but(notices=(*lasting, *others))
+        return status
     status = status.but(notices=rollout.notices, installed=plan.installed, hooks_due=plan.hooks_due)
     if result.is_applied:
         revision = rollout.revision
         status = status.but(applied_revision=revision.commit.revision, applied_render=revision.render)
         installed = status.installed or bool(rollout.desired and rollout.desired.objects)
         return status.but(applied_settings=revision.settings, installed=installed, hooks_due=False)
-    # From the first write on, the old revision's health says nothing.
+    # From the first write on, the cluster holds a mix of two renders, and so has no applied one.
     is_mixed = result.is_touched if found.result else plan.writes_git
     return status.but(applied_render="") if is_mixed or plan.found.rebuilt else status
 
 
 def _with_failure(status: Status, found: Findings) -> Status:
-    error, starts = found.error, isinstance(found.decision, Deploy | Fail)
+    error, starts = found.error, found.starts_afresh
     if error is None:
-        cleared = status.but(sync=SyncStatus.OUT_OF_SYNC, causes=(), contested=(), retry_at=None)
-        return cleared if starts else status
+        return status.but(causes=(), contested=(), retry_at=None) if starts else status
     if status.sync is SyncStatus.FAILED and not starts:
         return status
     problems = error.problems if isinstance(error, ManifestError) else ()
@@ -122,7 +130,6 @@ def _with_failure(status: Status, found: Findings) -> Status:
     # What fails before any write is retried too, but a new commit is its likely cure.
     is_announced = found.situation.command is None and found.done.error and not found.plan.error
     return status.but(
-        sync=SyncStatus.FAILED,
         message=str(error),
         causes=tuple(sorted(causes.items())),
         contested=tuple(sorted(found.plan.contested)),
@@ -131,9 +138,7 @@ def _with_failure(status: Status, found: Findings) -> Status:
 
 
 def _sync(status: Status, found: Findings) -> SyncStatus:
-    if status.sync is SyncStatus.FAILED:
-        return SyncStatus.FAILED
-    if not (status.is_applied and found.result):
+    if not (found.result and status.render and status.render == status.applied_render):
         return SyncStatus.OUT_OF_SYNC
     if status.hold:
         return SyncStatus.HELD

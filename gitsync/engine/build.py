@@ -10,12 +10,15 @@ from gitsync.config.app import App
 from gitsync.engine.context import can_record, internal_error
 from gitsync.engine.desired import DesiredApp
 from gitsync.engine.prepare.preparation import Preparation, Refused, needs_key
+from gitsync.engine.reader import AppReader
+from gitsync.engine.releases import as_recorded
 from gitsync.engine.runtime import Destination, Runtime
 from gitsync.engine.validate.own_faults import faults_of_the_rest
 from gitsync.engine.validate.report import report
 from gitsync.model.errors import GitsyncError
 from gitsync.model.status import SyncStatus
-from gitsync.render.renderer import Render
+from gitsync.render.reads import Reads
+from gitsync.render.result import Render, RenderFailed
 from gitsync.source.tree import Snapshot, Tree
 from gitsync.state.key import REFUSAL_SECONDS, DigestKey
 from gitsync.state.record import Record
@@ -26,6 +29,8 @@ PATIENCE_SECONDS = 0.5
 # A newer commit lets a render this young finish, so that a stream of commits cannot starve an app.
 YOUNG_SECONDS = 10
 
+# For objects that a render has read, and that the app may not watch.
+POLL_SECONDS = 2
 FIRST_RETRY_SECONDS, MAX_RETRY_SECONDS = 2, 300
 
 
@@ -48,18 +53,33 @@ class Build:
     def digest(self) -> str | None:
         return self.desired.digest if self.desired else None
 
+    @property
+    def reads(self) -> Reads | None:
+        return (
+            self.render.reads
+            if self.render
+            else self.error.reads
+            if isinstance(self.error, RenderFailed)
+            else None
+        )
+
     def holds_in(self, tree: Tree) -> bool:
         """Whether the render would be the same there. An imported app reads files before its render does."""
         imported = self.app.flux or self.app.argocd
         return self.render is not None and not imported and self.render.reads.hold_in(tree)
 
 
-async def render_at(runtime: Runtime, app: App, commit: Snapshot | str) -> Build:
+async def render_at(
+    runtime: Runtime, app: App, commit: Snapshot | str, reader: AppReader | None = None
+) -> Build:
     """Whatever goes wrong is the build's error."""
     started, snapshot = time.monotonic(), None
     try:
         snapshot = await runtime.tips.sources.at(app, commit) if isinstance(commit, str) else commit
-        return Build(app, snapshot, await runtime.render(app, snapshot), seconds=time.monotonic() - started)
+        capabilities, reader = runtime.cluster(app.cluster).capabilities, reader or AppReader(runtime, app)
+        exact = await runtime.tips.versions.exact(app)  # A neighbour's range may not have been looked up yet.
+        render = await runtime.renderer.render(exact, snapshot.tree, capabilities, reader)
+        return Build(app, snapshot, render, seconds=time.monotonic() - started)
     except GitsyncError as error:
         return Build(app, snapshot, error=error)
     except Exception as error:
@@ -82,6 +102,8 @@ class Builder:
         self._prepared: tuple[tuple[object, ...], DesiredApp, Build] | None = None
         self._refused: tuple[Render, int, GitsyncError] | None = None
         self._pause, self._retry_at = 0.0, 0.0
+        self._reader: AppReader | None = None
+        self._has_changed = False  # since an app was synced whose releases were not counted
 
     @property
     def age(self) -> float:
@@ -100,6 +122,8 @@ class Builder:
     def retry_in(self) -> float | None:
         if self._task:
             return YOUNG_SECONDS - self.age if self.age < YOUNG_SECONDS else None
+        if self._reader and self._reader.must_poll:
+            return POLL_SECONDS
         if self._refused or (self._last and self._last.error):
             return max(self._retry_at - time.monotonic(), FIRST_RETRY_SECONDS / 2)
         return REFUSAL_SECONDS if self._lacks_key else None
@@ -116,12 +140,17 @@ class Builder:
         read_only: bool = False,
     ) -> Build:
         """A failure stands until its retry, as a daemon comes back to a broken commit again and again."""
+        self._reader = AppReader(
+            self._runtime, app, record, is_tip=bool(self._note), has_changed=self._has_changed
+        )
         build, cluster = await self._render(app, commit), destination.cluster
         try:
-            told = build.render.reads.capabilities if build.render else None
-            if told and told != await cluster.capabilities():
-                self._asked = None
-                build = await self._render(app, commit)
+            if not await self._is_current(build, destination):
+                self._asked = self._last = None
+                # Meanwhile a repair might undo the very edit that the chart has to see.
+                build = await self._render(app, commit, patience=YOUNG_SECONDS)
+                if not await self._is_current(build, destination):
+                    self._wake()
             if build.render is None:
                 self._refused = None
                 return build
@@ -138,7 +167,17 @@ class Builder:
             key = await self._runtime.key(create=not read_only) if wants_key else None
             self._lacks_key, self._refused = wants_key and key is None, None
             try:
-                return replace(build, desired=await self._prepare(build, destination, key))
+                desired = await self._prepare(build, destination, key, record)
+                is_uncounted = desired.releases and record.status.releases is None and record.status.installed
+                if (
+                    is_uncounted
+                    and self._note
+                    and not self._has_changed
+                    and desired.digest != record.status.render
+                ):
+                    self._has_changed = True
+                    return await self.build(app, commit, destination, record, read_only)
+                return replace(build, desired=desired)
             except Refused as refused:
                 error: GitsyncError = report(
                     refused.problems + await faults_of_the_rest(destination, refused.rest, record.inventory)
@@ -168,12 +207,20 @@ class Builder:
             task.cancel()
             await asyncio.wait([task])
 
-    async def _render(self, app: App, commit: Snapshot | str) -> Build:
+    async def _is_current(self, build: Build, destination: Destination) -> bool:
+        """Whether the cluster still is as the render found it."""
+        if not (self._reader and (reads := build.reads)):
+            return True
+        if reads.capabilities and reads.capabilities != await destination.cluster.capabilities():
+            return False
+        return await self._reader.still_hold(reads, has_failed=build.render is None)
+
+    async def _render(self, app: App, commit: Snapshot | str, patience: float = PATIENCE_SECONDS) -> Build:
         if not self._was_asked(app, commit) and not (
             isinstance(commit, Snapshot) and self.carry_over(app, commit)
         ):
             if self._task and self._asked and self._asked[0] is app and self.age < YOUNG_SECONDS:
-                await self._wait(self._task)
+                await self._wait(self._task, patience)
                 if self._task:
                     return Build(app, None if isinstance(commit, str) else commit)
             self._start(app, commit)
@@ -182,7 +229,7 @@ class Builder:
         elif self._task is None and self._last and self._last.error and time.monotonic() >= self._retry_at:
             self._start(app, commit)
         if self._task:
-            await self._wait(self._task)
+            await self._wait(self._task, patience)
         return self._last or Build(app, None if isinstance(commit, str) else commit)
 
     def _was_asked(self, app: App, commit: Snapshot | str) -> bool:
@@ -196,7 +243,7 @@ class Builder:
         if self._task:
             self._task.cancel()
         self._asked, self._asked_at = (app, commit), time.monotonic()
-        self._task = asyncio.create_task(render_at(self._runtime, app, commit))
+        self._task = asyncio.create_task(render_at(self._runtime, app, commit, self._reader))
         self._task.add_done_callback(self._finished)
 
     def _finished(self, task: asyncio.Task[Build]) -> None:
@@ -209,18 +256,18 @@ class Builder:
             if not self._is_awaited:
                 self._wake()
 
-    async def _wait(self, task: asyncio.Task[Build]) -> None:
+    async def _wait(self, task: asyncio.Task[Build], patience: float) -> None:
         self._is_awaited = True
         try:
-            await asyncio.wait(
-                [task], timeout=max(PATIENCE_SECONDS - self.age, 0) if self._runtime.daemon else None
-            )
+            await asyncio.wait([task], timeout=max(patience - self.age, 0) if self._runtime.daemon else None)
             if task.done():
                 self._finished(task)
         finally:
             self._is_awaited = False
 
-    async def _prepare(self, build: Build, destination: Destination, key: DigestKey | None) -> DesiredApp:
+    async def _prepare(
+        self, build: Build, destination: Destination, key: DigestKey | None, record: Record
+    ) -> DesiredApp:
         assert build.render and build.snapshot
         discovery = destination.cluster.discovery
         await discovery.refresh(max_age=DISCOVERY_SECONDS)
@@ -228,12 +275,13 @@ class Builder:
         if self._prepared is None or self._prepared[0] != (*inputs, discovery.generation):
             state_namespace, revision = self._runtime.store.namespace, build.snapshot.commit.revision
             preparation = partial(Preparation, build.app, destination.bounds, state_namespace, discovery, key)
+            is_alike = self._prepared and self._prepared[0][1:] == (*inputs[1:], discovery.generation)
             try:
-                desired = preparation().of(build.render, revision)
+                desired = preparation().of(build.render, revision, self.desired if is_alike else None)
             except Refused as refused:
                 if not refused.unknown_kinds:
                     raise
                 await discovery.refresh()
                 desired = preparation().of(build.render, revision)
-            self._prepared = (*inputs, discovery.generation), desired, build
+            self._prepared = (*inputs, discovery.generation), as_recorded(desired, record), build
         return self._prepared[1]

@@ -43,6 +43,7 @@ class Context:
     key: DigestKey | None
     adopt: bool  # asked for this once, as opposed to the app's setting
     is_daemon: bool
+    is_trusted: bool  # False in a preview of a ref that nobody has vouched for
     notice: Callable[[str], None]
     is_outdated: Callable[[], bool] | None
 

@@ -1,4 +1,4 @@
-"""What a reconcile is to do. Each but Stop also repairs drift and judges health."""
+"""What a reconcile is to do. Each decision also repairs drift and judges health."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,7 +14,7 @@ class Consent:
     """To a prune that would be held."""
 
     hold: str = ""  # the id of the hold that someone approved
-    whatever: bool = False  # `--approve-prune`: the hold that stands or, with none, all that this sync drops
+    by_flag: bool = False  # `--approve-prune`: the hold that stands or, with none, all that this sync drops
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Fail:
 
 @dataclass(frozen=True)
 class Stop:
-    """A command gives up, and records nothing."""
+    """In place of a decision: a command gives up, and records nothing."""
 
     outcome: Outcome
     message: str

@@ -12,6 +12,7 @@ from gitsync.model.fields import FieldPath, format_path
 from gitsync.model.hooks import Hook
 from gitsync.model.objects import Json, Manifest, ObjectId
 from gitsync.model.redact import mask
+from gitsync.model.release import Release
 
 MAX_CAUSE = 1000
 
@@ -30,7 +31,10 @@ class Desired:
     restart_on: tuple[ObjectId, ...] = ()
     run_key: str = ""  # a Job runs once for each of these
     unstable: tuple[FieldPath, ...] = ()  # random on each render, so the live values are kept
-    redrawn: Json | None = None  # with `unstable`, the body from a second render
+    probes: tuple[Json, Json] | None = None  # with `unstable`, the body with stand-ins for random values
+    recipes: str = ""  # digests of what those fields are made from
+    is_plain: bool = False  # it rests on no other manifest and has no notice, so the next commit may reuse it
+    note: str = ""  # for whoever reads its change
 
     # What the configuration and the cluster add. `context` is their digest.
     kept_paths: tuple[FieldPath, ...] = ()
@@ -68,6 +72,8 @@ class DesiredApp:
     skipped: frozenset[ObjectId] = frozenset()
     # Why there is nothing to sync. None if there is something, or Git says that nothing is meant.
     emptiness: Problem | None = None
+    releases: tuple[Release, ...] = ()
+    looked_up: frozenset[tuple[str, str, str]] = frozenset()  # the kind, namespace and name of what it found
 
     def skips(self, key: ObjectId) -> bool:
         return key in self.skipped if key.namespace else _in_any_namespace(key, self.skipped)

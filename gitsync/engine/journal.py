@@ -93,6 +93,7 @@ class Journal:
             run=run,
             reload=desired.reload,
             members=step.members,
+            recipes=desired.recipes,
         )
 
     def wrote(self, key: ObjectId, action: Action) -> None:
@@ -122,7 +123,9 @@ class Journal:
                 unfinished = entry.run if entry.run and entry.run.outcome != "succeeded" else None
                 is_current = unfinished and unfinished.key.startswith(desired.digest)
                 run = unfinished if is_current else None
-                self.inventory[key] = entry._replace(digest=each.applied_digest, hook=True, run=run)
+                self.inventory[key] = entry._replace(
+                    digest=each.applied_digest, hook=True, run=run, recipes=each.recipes
+                )
 
     def guarded(self, api: Api) -> Api:
         """Its writes are stopped unless we hold the claim."""

@@ -72,7 +72,11 @@ class Ownership:
         name, last = build.app.name, self._rendered_last.get(build.app.name)
         if build.snapshot and not (last and build.render and last.render is build.render):
             self._claims[name] = _Claim(build.app, build.snapshot, build)
-            if last and last.snapshot and (dropped := build.render and _names_in(last) - _names_in(build)):
+            if (
+                last
+                and last.snapshot
+                and (dropped := build.render and _only_in(last, build) - _only_in(build, last))
+            ):
                 known = (
                     self._last_seen.get(name, {}) if len(self._last_seen.get(name, ())) < MAX_DROPPED else {}
                 )
@@ -326,8 +330,11 @@ class Ownership:
         return is_configured or (_follows_our_ref(ctx, record) and not record.status.configured_in)
 
 
-def _names_in(build: Build) -> set[object]:
-    keys = (ObjectId.of(each.body) for each in (build.render.manifests if build.render else ()))
+def _only_in(one: Build, other: Build) -> set[object]:
+    """The kinds and names of the manifests that the other does not share."""
+    ones, others = (each.render.manifests if each.render else () for each in (one, other))
+    shared = set(map(id, others))
+    keys = (ObjectId.of(each.body) for each in ones if id(each) not in shared)
     return {(key.type, key.name) for key in keys}
 
 

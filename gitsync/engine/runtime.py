@@ -22,9 +22,8 @@ from gitsync.engine.prepare.trust import Bounds
 from gitsync.engine.setup import Setup
 from gitsync.model.errors import GitsyncError
 from gitsync.model.events import Listener
-from gitsync.render.renderer import Render, Renderer
+from gitsync.render.renderer import Renderer
 from gitsync.source import urls
-from gitsync.source.tree import Snapshot
 from gitsync.state.client import StateClient
 from gitsync.state.key import DigestKey, KeyKeeper
 from gitsync.state.leases import Liveness, ProcessLease
@@ -138,6 +137,7 @@ class Runtime:
             key=key,
             adopt=adopt,
             is_daemon=self.daemon,
+            is_trusted=self.setup.is_trusted,
             notice=notice,
             is_outdated=is_outdated,
         )
@@ -145,10 +145,6 @@ class Runtime:
     @property
     def known_key(self) -> DigestKey | None:
         return self._key.known
-
-    async def render(self, app: App, snapshot: Snapshot) -> Render:
-        app = await self.tips.versions.exact(app)  # A neighbour's range may not have been looked up yet.
-        return await self.renderer.render(app, snapshot.tree, self.cluster(app.cluster).capabilities)
 
     async def key(self, *, create: bool) -> DigestKey | None:
         if create:

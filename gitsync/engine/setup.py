@@ -17,6 +17,8 @@ class Setup:
     state_namespace: str | None = None
     stdin: bytes | None = None  # the files of an app whose repo is "-"
     mirrors: Mapping[str, str] = field(default_factory=dict, repr=False)  # given with --mirror
+    is_preview: bool = False  # nothing is written, not even the key
+    is_trusted: bool = True  # False in a preview of a ref that nobody has vouched for
 
     def mirrors_with(self, settings: Settings) -> Mirrors:
         return Mirrors({**settings.mirrors, **self.mirrors}, settings.mirror_auth)
@@ -29,5 +31,6 @@ class SyncOptions:
     approve_prune: bool = False
     adopt: bool = False
     rerun: bool = False
+    regenerate: bool = False
     preview: bool = False  # nothing is written
     rollback: bool = False  # no hook runs

@@ -57,8 +57,8 @@ class Manifest:
     unstable: tuple[FieldPath, ...] = ()
     # Finds the line of a field, or of its nearest parent. Called only for errors, so it may be slow.
     line_of: Callable[[FieldPath], int | None] | None = None
-    # With `unstable`, the body as a second render gave it.
-    redrawn: Json | None = None
+    # With `unstable`, the body in two renders that had fixed stand-ins for random values.
+    probes: tuple[Json, Json] | None = None
 
     def locate(self, path: FieldPath) -> Origin:
         line = self.line_of(path) if self.line_of else None

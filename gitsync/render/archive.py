@@ -19,8 +19,6 @@ MAX_NESTING = 10
 
 ChartFiles = dict[str, bytes]  # by their paths inside the chart
 
-_CLOCK = re.compile(rb"(?<![\w.$])(?:now|ago)\b")
-_PROSE = re.compile(rb'\A[-\s]*+/\*.*|"[^"\n]*+"|`[^`]*+`', re.DOTALL)  # a comment or a string
 _STANDARD_SCHEMA = re.compile(
     r"https?://json-schema\.org/(?:draft-0[467]/|draft/20(?:19-09|20-12)/)?schema#?"
 )
@@ -47,11 +45,25 @@ def unpack_chart(archive: bytes, where: str) -> ChartFiles:
     return files
 
 
+def pack_chart(files: ChartFiles) -> bytes:
+    with io.BytesIO() as archive:
+        with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=1) as members:
+            for path, data in files.items():
+                member = tarfile.TarInfo(f"chart/{path}")
+                member.size = len(data)
+                members.addfile(member, io.BytesIO(data))
+        return archive.getvalue()
+
+
+def is_packed(path: str) -> bool:
+    return path.endswith(".tgz") and "/charts/" in f"/{path}"
+
+
 @dataclass
 class Facts:
     uses_cluster: bool = False
     schema_reaches_outside: bool = False
-    reads_clock: bool = False
+    uses_release: bool = False
 
 
 def survey(files: ChartFiles, where: str) -> Facts:
@@ -60,7 +72,9 @@ def survey(files: ChartFiles, where: str) -> Facts:
     for path, data in every_file(files, where):
         facts.uses_cluster |= b"Capabilities" in data or b"kubeVersion" in data
         facts.schema_reaches_outside |= reaches_outside(path, data)
-        facts.reads_clock |= reads_clock(path, data)
+        facts.uses_release |= any(
+            word in data for word in (b".IsInstall", b".IsUpgrade", b"Release.Revision")
+        )
     return facts
 
 
@@ -71,7 +85,7 @@ def every_file(files: ChartFiles, where: str) -> Iterator[tuple[str, bytes]]:
     while pending:
         files, depth = pending.pop()
         for path, data in files.items():
-            if path.endswith(".tgz") and "/charts/" in f"/{path}":
+            if is_packed(path):
                 unpacked = unpack_chart(data, join(where, path))
                 bytes_left -= sum(map(len, unpacked.values()))
                 if bytes_left < 0 or depth >= MAX_NESTING:
@@ -80,14 +94,6 @@ def every_file(files: ChartFiles, where: str) -> Iterator[tuple[str, bytes]]:
                 pending.append((unpacked, depth + 1))
             else:
                 yield path, data
-
-
-def reads_clock(path: str, data: bytes) -> bool:
-    """Any file counts that `tpl` might be given, values included."""
-    if path.endswith((".md", "NOTES.txt")) or not (b"now" in data or b"ago" in data):
-        return False
-    actions = (text.partition(b"}}")[0] for text in data.split(b"{{")[1:])
-    return any(_CLOCK.search(_PROSE.sub(b"", action)) for action in actions)
 
 
 def reaches_outside(path: str, data: bytes) -> bool:

@@ -1,33 +1,40 @@
 """Renders a chart with the real Helm, 3 or 4."""
 
 import asyncio
+import hashlib
+import posixpath
 import re
-import time
 from bisect import bisect
+from collections.abc import Iterable
 from dataclasses import replace
 
 from gitsync.model import marks
 from gitsync.model.fields import with_field
-from gitsync.model.objects import Manifest, dig
-from gitsync.model.yamltext import decode, dump_yaml, load_documents
-from gitsync.render.archive import SCHEMA, ChartFiles, survey, unpack_chart
+from gitsync.model.objects import Manifest, ObjectId, dig
+from gitsync.model.release import Release
+from gitsync.render.archive import SCHEMA, ChartFiles, every_file, survey, unpack_chart
 from gitsync.render.capabilities import capabilities_for
 from gitsync.render.charts import REQUIREMENTS, load_chart, real_path, settings_in
 from gitsync.render.checkout import refusal
 from gitsync.render.download import Pinned, download
-from gitsync.render.hiding import conceal_derived, safe_complaint
-from gitsync.render.job import Job, together
-from gitsync.render.output import from_file, mark_unstable, read_output
+from gitsync.render.hiding import safe_complaint, with_derived_secrets
+from gitsync.render.interception import Truth, intercepted, unanswered, usage_in
+from gitsync.render.job import Job
+from gitsync.render.lookups import Lookups
+from gitsync.render.output import from_file, read_output
 from gitsync.render.plain import CHART
+from gitsync.render.probes import with_probes
+from gitsync.render.reads import Kind, Read, Subject
 from gitsync.render.result import Part
-from gitsync.render.sops import decrypt
+from gitsync.render.stand_ins import Seed
+from gitsync.render.values import Value, values_for
 from gitsync.render.workspace import Layout, Workspace, workspace
 from gitsync.source.listing import join
 from gitsync.tools.locations import find_program
 
-# For the second render, so that a local time differs even if it leaves out the seconds.
-ANOTHER_TIME_ZONE = {"TZ": "Pacific/Chatham"}
+NO_CLUSTER = "there is no cluster, so the chart is rendered as a first install, and `lookup` finds nothing"
 
+_IN_CRDS = re.compile(r"(?:charts/[^/]+/)*crds/")
 _RELEASE_NAME = re.compile(r"[a-z0-9](?:[a-z0-9.-]{,51}[a-z0-9])?")
 
 
@@ -49,46 +56,78 @@ async def build_published_chart(job: Job, base: str) -> Part:
 
 
 async def _template(job: Job, files: ChartFiles, shown: str, base: str, in_repository: bool) -> Part:
-    where = join(shown, CHART)
-    values = await _values(job, base)
-    layout = Layout({f"chart/{path}": data for path, data in files.items()} | values)
-    argv = [str(find_program("helm")), "template", _release_name(job), "./chart"]
+    where, folder = join(shown, CHART), shown if in_repository and shown != base else ""
+    values = await values_for(job, base)
+    values_files = {f"values-{number}.yaml": each.content for number, each in enumerate(values, 1)}
+    facts = await asyncio.to_thread(survey, files | values_files, shown)
+    usage = await asyncio.to_thread(usage_in, files | values_files, shown)
+    release = await _release(job, files, values, folder and posixpath.relpath(folder, base or "."))
+    lookups = Lookups(
+        job,
+        release,
+        where,
+        crds=lambda: (data for path, data in every_file(files, shown) if _IN_CRDS.match(path)),
+    )
+
+    namespace = await job.cluster.namespace() if job.cluster else job.app.namespace or "default"
+    argv = [str(find_program("helm")), "template", _release_name(job), "./chart", f"--namespace={namespace}"]
+    argv += [each.option(file) for each, file in zip(values, values_files, strict=True)]
     argv += [] if job.app.helm.crds == "skip" else ["--include-crds"]
-    argv += [f"--namespace={job.app.namespace or 'default'}", *(f"--values={name}" for name in values)]
-    facts = await asyncio.to_thread(survey, files | values, shown)
+    argv += [] if release.number == 1 else ["--is-upgrade"]
     if facts.schema_reaches_outside:
         argv.append("--skip-schema-validation")
         job.notices.append(f"{where}: the values were not checked, as a {SCHEMA} loads other files")
-    if facts.uses_cluster and (cluster := await capabilities_for(job, files | values, shown)):
+    if cluster := await capabilities_for(job, files | values_files, shown) if facts.uses_cluster else None:
         argv.append(f"--kube-version={cluster.version}")
         argv += [f"--api-versions={version}" for version in sorted(cluster.api_versions)]
+    if job.cluster is None and (facts.uses_release or "lookup" in usage.functions):
+        job.notices.append(f"{where}: {NO_CLUSTER}")
 
-    async def run(space: Workspace, env: dict[str, str]) -> Part:
-        done = await space.run(argv, env=env)
-        if done.returncode:
-            said = _in_repository(job, await safe_complaint(job, space, done), files, shown)
-            raise refusal(where, f"helm failed: {said}", "Correct the chart or its values.")
-        return await asyncio.to_thread(_read, job, done.stdout, shown)
+    async def run(seed: Seed | None) -> Part:
+        answers = lookups.answers(seed) if job.cluster else None
+        truth = Truth(answers, release.number, len(cluster.api_versions) if cluster else 0, seed)
+        chart = await asyncio.to_thread(intercepted, files, usage, truth)
+        layout = Layout({f"chart/{path}": data for path, data in chart.items()} | values_files)
+        async with job.turns, workspace(layout, in_memory=bool(job.decrypted or job.secrets)) as space:
+            if not (answers or seed) and in_repository and any(path.startswith("charts/") for path in files):
+                await _check_dependencies(space, files, where)
+            done = await space.run(argv)
+            if not done.returncode:
+                return await asyncio.to_thread(_read, job, done.stdout, shown)
+            if not (job.cluster and (lookup := unanswered(done.stderr))):
+                said = _in_repository(job, await safe_complaint(job, space, done), files, shown)
+                when = " with stand-ins for the chart's random values" if seed else ""
+                raise refusal(where, f"helm failed{when}: {said}", "Correct the chart or its values.")
+        await lookups.answer(lookup)
+        return await run(seed)
 
-    async with job.turns, workspace(layout, in_memory=bool(job.decrypted)) as space:
-        if in_repository and any(path.startswith("charts/") for path in files):
-            await _check_dependencies(space, files, where)
-        part = await run(space, {})
-        if facts.reads_clock:
-            await next_second()
-        folder = shown if in_repository and shown != base else ""
-        mark_unstable(part, await run(space, ANOTHER_TIME_ZONE), job.app.name, folder)
-    if job.decrypted:  # A template can put a value anywhere, in any form.
-        part.manifests = [replace(manifest, sensitive=True) for manifest in part.manifests]
-        await asyncio.to_thread(conceal_derived, job, part.manifests)
+    try:
+        part = await run(None)
+        if usage.is_random or lookups.has_stand_ins:
+            await with_probes(part, run, usage.functions, f"{job.app.name}/{folder}")
+    finally:
+        if job.cluster:
+            job.reads.note(Subject(Kind.RELEASE, release.chart), Read.of(lookups.release))
+    if job.decrypted or job.secrets:
+        part.manifests = await asyncio.to_thread(with_derived_secrets, job, part.manifests)
     return part
 
 
-async def next_second() -> None:
-    """Helm's clock cannot be set, so two renders differ in a timestamp only if a second turns between."""
-    turn = int(time.time()) + 1
-    while 0 < (left := turn - time.time()) <= 1:
-        await asyncio.sleep(left)
+async def _release(job: Job, files: ChartFiles, values: list[Value], folder: str) -> Release:
+    def digest(contents: Iterable[bytes]) -> str:
+        return hashlib.sha256(b"".join(hashlib.sha256(each).digest() for each in contents)).hexdigest()[:20]
+
+    name, app = _release_name(job), job.app
+    committed = [each for path in sorted(files) for each in (path.encode(errors="replace"), files[path])]
+    committed += [each.content for each in values if each.is_committed]
+    others = [each.target.encode() + each.content for each in values if not each.is_committed]
+    texts = b"".join((*committed, *others)) if app.substitute else b""
+    used = sorted(each for each in (app.substitute or {}).items() if f"${{{each[0]}".encode() in texts)
+    others.append(f"{used} {app.model_dump_json(include={'patches'})}".encode())
+    # A chart's own values.yaml may have been decrypted.
+    public, private = ([], committed + others) if job.decrypted else (committed, others)
+    wanted = Release(f"{name}/{folder}", digest(public), digest(private))
+    return await job.cluster.release(name, wanted) if job.cluster else wanted
 
 
 def _release_name(job: Job) -> str:
@@ -97,25 +136,6 @@ def _release_name(job: Job) -> str:
         fix = "Set `helm.releaseName` to at most 53 lower-case letters, digits and dashes."
         raise refusal("", f"{name!r} cannot name a Helm release", fix)
     return name
-
-
-async def _values(job: Job, base: str) -> dict[str, bytes]:
-    """The files to give Helm, weakest first."""
-
-    async def read(name: str) -> bytes:
-        path, data = await job.checkout.in_thread(job.checkout.read_named, base, name, "`helm.valuesFiles`")
-        job.readable.append({path: data})
-        data = await decrypt(job, path, data)
-        for document in await asyncio.to_thread(load_documents, data, path):
-            job.notices += document.warnings
-            if not isinstance(document.value, dict):
-                raise refusal(f"{path}:{document.line}", "values must be a map", "Write `key: value` lines.")
-        return decode(data).encode()
-
-    contents = await together(map(read, job.app.helm.values_files))
-    if job.app.helm.values:
-        contents.append(dump_yaml(job.app.helm.values).encode())
-    return {f"values-{number}.yaml": data for number, data in enumerate(contents, 1)}
 
 
 async def _check_dependencies(space: Workspace, files: ChartFiles, where: str) -> None:
@@ -148,7 +168,7 @@ def _in_repository(job: Job, message: str, files: ChartFiles, shown: str) -> str
 
 
 def _read(job: Job, stdout: bytes, shown: str) -> Part:
-    lines, sources = [0], [CHART]
+    lines, sources, crds = [0], [CHART], set()
     for number, line in enumerate(stdout.split(b"\n"), 1):
         if line.startswith(b"# Source: "):
             lines.append(number)
@@ -156,9 +176,24 @@ def _read(job: Job, stdout: bytes, shown: str) -> Part:
 
     def trace(manifest: Manifest) -> Manifest:
         source = sources[bisect(lines, manifest.origin.line or 0) - 1]
-        if job.app.helm.crds == "create" and re.match(r"(?:charts/[^/]+/)*crds/", source):
+        if _IN_CRDS.match(source):
+            crds.add(ObjectId.of(manifest.body))
+        if job.app.helm.crds == "create" and _IN_CRDS.match(source):
             body = with_field(manifest.body, ("metadata", "annotations", marks.APPLY), "create-only")
             manifest = replace(manifest, body=body)
         return from_file(manifest, real_path(job, shown, source))
 
-    return read_output(job, stdout, "helm", trace)
+    return _without_repeats(read_output(job, stdout, "helm", trace), crds)
+
+
+def _without_repeats(part: Part, crds: set[ObjectId]) -> Part:
+    """Helm takes the first of a CRD's copies in crds/. Equal copies of anything are one object."""
+    firsts: dict[ObjectId, Manifest] = {}
+    kept = []
+    for key, manifest in zip(part.ids, part.manifests, strict=True):
+        first = firsts.setdefault(key, manifest)
+        is_copy = key in crds and "crds/" in manifest.origin.file
+        if first is manifest or not (key.name and (is_copy or first.body == manifest.body)):
+            kept.append((key, manifest))
+    part.ids, part.manifests = [key for key, _ in kept], [manifest for _, manifest in kept]
+    return part

@@ -7,12 +7,14 @@ not made from a secret is made of words that anyone can read in the repository.
 import asyncio
 import re
 from collections.abc import Callable, Collection
+from dataclasses import replace
 
 from gitsync.model.masks import MASK, MIN_LENGTH, has_phrase
 from gitsync.model.objects import Manifest, dig
 from gitsync.model.redact import masks_in_force
 from gitsync.render.job import Job
 from gitsync.render.public import app_names, committed_text
+from gitsync.render.result import Part
 from gitsync.render.sops import scalars
 from gitsync.render.workspace import Workspace
 from gitsync.tools.run import Completed
@@ -82,14 +84,37 @@ def conceal_derived(job: Job, manifests: list[Manifest]) -> None:
                 masks.conceal(value)
 
 
+def with_secret_variables(parts: list[Part], secrets: Collection[str]) -> list[Part]:
+    """Has each field hidden that one of these was substituted into. Blocks."""
+
+    def marked(manifest: Manifest) -> Manifest:
+        values = [value for _, value in scalars(manifest.body) if any(each in str(value) for each in secrets)]
+        for value in values:
+            masks_in_force().conceal(value)
+        return replace(manifest, sensitive=True) if values else manifest
+
+    return [replace(part, manifests=list(map(marked, part.manifests)), shown=None) for part in parts]
+
+
+def with_derived_secrets(job: Job, manifests: list[Manifest]) -> list[Manifest]:
+    """For a chart's objects. A template can put a value anywhere, in any form. Blocks."""
+    marked = [replace(manifest, sensitive=True) for manifest in manifests]
+    conceal_derived(replace(job, decrypted=job.decrypted | job.secrets), marked)
+    is_concealed = masks_in_force().is_concealed
+    return [
+        new if job.decrypted or any(is_concealed(value) for _, value in scalars(new.body)) else old
+        for old, new in zip(manifests, marked, strict=True)
+    ]
+
+
 async def safe_complaint(job: Job, space: Workspace, done: Completed) -> str:
     """What a program said that was given the job's decrypted values."""
     masks_in_force().show(app_names(job))
-    if not job.decrypted:
+    if not (secrets := job.decrypted | job.secrets):
         return space.complaint(done)
     public = await asyncio.to_thread(lambda: public_words(job, committed_text(job)))
-    said = space.complaint(done, job.decrypted)
-    return await asyncio.to_thread(_without_pieces, said, job.decrypted, public)
+    said = space.complaint(done, secrets)
+    return await asyncio.to_thread(_without_pieces, said, secrets, public)
 
 
 def _without_pieces(message: str, secrets: Collection[str], public: Collection[str]) -> str:

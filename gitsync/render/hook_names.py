@@ -1,6 +1,7 @@
 """Charts end a hook Job's name at random, so that Helm finds no old one in its way.
 
 gitsync replaces the old one itself, and would take each new name for a change that makes hooks due.
+Any other object with a random name takes the one that it has in the first probe.
 """
 
 import hashlib
@@ -34,19 +35,26 @@ class _Stem(NamedTuple):
     before_time: bool
 
 
-def steady_hook_names(part: Part, again: Part, owner: str) -> None:
-    """Gives such hooks the same names in both renders and in every later one, if that keeps their order."""
-    firsts, seconds = _hooks(part), _hooks(again)
-    ones, others = [n for n in firsts if n not in seconds], [n for n in seconds if n not in firsts]
-    if not ones or len(ones) != len(others):
+def steady_names(part: Part, first: Part, second: Part, owner: str) -> None:
+    """Gives such objects the same name in all three renders, and so in every later one."""
+    if (
+        not [key.type for key in part.ids]
+        == [key.type for key in first.ids]
+        == [key.type for key in second.ids]
+    ):
         return
-    twins = dict(zip(ones, others, strict=True))
-    stems = _safe_stems({one: _stem(one, other) for one, other in twins.items()}, firsts)
-    if stems:
-        # In digits, so that it sorts as a time does.
-        suffix = f"{int.from_bytes(hashlib.blake2b(owner.encode()).digest()) % 10**6:06}"
-        _rename(part, {name: stem + suffix for name, stem in stems.items()})
-        _rename(again, {twins[name]: stem + suffix for name, stem in stems.items()})
+    shared = set(part.ids) & set(first.ids) & set(second.ids)
+    drawn = [[key for key in each.ids if key not in shared] for each in (part, first, second)]
+    triples = [[key.name for key in keys] for keys in zip(*drawn, strict=False)]
+    hooks, uses = _hooks(part), Counter(drawn[1])
+    stems = _safe_stems({one: _stem(one, other) for one, other, _ in triples if one in hooks}, hooks)
+    # In digits, so that it sorts as a time does.
+    suffix = f"{int.from_bytes(hashlib.blake2b(owner.encode()).digest()) % 10**6:06}"
+    names = {one.name: other.name for one, other in zip(*drawn[:2], strict=False) if uses[other] == 1}
+    names |= {name: stem + suffix for name, stem in stems.items()}
+    for index, each in enumerate((part, first, second)):
+        if renames := {triple[index]: names[triple[0]] for triple in triples if triple[0] in names}:
+            _rename(each, renames)
 
 
 def _safe_stems(stems: dict[str, _Stem], hooks: dict[str, set[_Turn]]) -> dict[str, str]:

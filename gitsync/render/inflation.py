@@ -11,8 +11,10 @@ from gitsync.render.capabilities import capabilities_for
 from gitsync.render.charts import load_chart
 from gitsync.render.checkout import inside, refusal
 from gitsync.render.download import Pinned, download
+from gitsync.render.interception import Truth, Usage, intercepted, usage_in
 from gitsync.render.job import Job
 from gitsync.render.references import Holder, Reference, References, held_inside
+from gitsync.render.stand_ins import Seed
 from gitsync.render.workspace import Layout
 from gitsync.source.listing import join
 
@@ -20,16 +22,20 @@ from gitsync.source.listing import join
 _NAME = re.compile(r"\w[\w./-]*")
 
 
-async def add_helm_charts(job: Job, references: References, bodies: dict[str, Json], layout: Layout) -> bool:
-    """Adds their files to `layout`, and the cluster's version to `bodies`. False if there are none."""
+async def add_helm_charts(
+    job: Job, references: References, bodies: dict[str, Json], layout: Layout
+) -> set[str]:
+    """Adds their files to `layout`, and the cluster's version to `bodies`. Returns their folders."""
     charts = [
         (holder, chart)
         for holder in references.kustomizations.values()
         for chart in holder.each("helmcharts")
         if isinstance(chart.value, dict)
     ]
+    folders = set()
     for holder, chart in charts:
         folder, files = await _find(job, holder, chart)
+        folders.add(folder)
         files = {path: data for path, data in files.items() if not reaches_outside(path, data)}
         facts = await asyncio.to_thread(survey, files, folder)
         if facts.schema_reaches_outside:
@@ -40,7 +46,38 @@ async def add_helm_charts(job: Job, references: References, bodies: dict[str, Js
             known = {"kubeVersion": cluster.version, "apiVersions": sorted(cluster.api_versions)}
             own = get_field(bodies[holder.file], chart.path)
             bodies[holder.file] = with_field(bodies[holder.file], chart.path, known | own)
-    return bool(charts)
+    return folders
+
+
+class Charts:
+    """Those in a layout. As under Kustomize anywhere, they are told nothing of a release. It blocks."""
+
+    def __init__(self, layout: Layout, folders: set[str]) -> None:
+        self._layout, starts = layout, tuple(join(folder, "") for folder in folders)
+        self._files = {
+            start: {
+                path.removeprefix(start): data
+                for path, data in layout.files.items()
+                if path.startswith(start)
+            }
+            for start in starts
+        }
+        values = {
+            f"values/{path}": data for path, data in layout.files.items() if not path.startswith(starts)
+        }
+        usages = [usage_in(files | values, start) for start, files in self._files.items()]
+        self.usage = Usage(
+            frozenset().union(*(each.functions for each in usages)),
+            frozenset().union(*(each.actions for each in usages)),
+        )
+
+    def intercepted(self, seed: Seed | None) -> Layout:
+        changed = {
+            start + path: data
+            for start, files in self._files.items()
+            for path, data in intercepted(files, self.usage, Truth(seed=seed)).items()
+        }
+        return replace(self._layout, files=self._layout.files | changed)
 
 
 async def _find(job: Job, holder: Holder, chart: Reference) -> tuple[str, dict[str, bytes]]:

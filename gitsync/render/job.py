@@ -8,6 +8,7 @@ from typing import TypeVar
 from gitsync.config.app import App
 from gitsync.model.errors import ManifestError, Problem
 from gitsync.render.checkout import Checkout
+from gitsync.render.cluster import ClusterReader
 from gitsync.render.damage import Damage
 from gitsync.render.reads import CAPABILITIES, Capabilities, Read, Recorder
 from gitsync.source.charts import Charts
@@ -23,8 +24,10 @@ class Job:
     source: CapabilitySource | None
     # Held while a folder for local work exists, so that a thousand waiting apps do not each have one.
     turns: asyncio.Semaphore
+    cluster: ClusterReader | None = None
     notices: list[str] = field(default_factory=list)
     decrypted: set[str] = field(default_factory=set)
+    secrets: set[str] = field(default_factory=set)  # read from the cluster's Secrets
     # The files that a program is given, as they were before any decryption.
     readable: list[dict[str, bytes]] = field(default_factory=list)
     # Files that a program is given and may not use. They are an error once they show in its output.
@@ -44,7 +47,9 @@ class Job:
 
     def branch(self) -> "Job":
         """For a piece of the render that keeps its own account of what it read."""
-        return Job(self.app, Checkout(self.checkout.tree), self.source, self.turns, charts=self.charts)
+        return Job(
+            self.app, Checkout(self.checkout.tree), self.source, self.turns, self.cluster, charts=self.charts
+        )
 
 
 async def together(steps: Iterable[Awaitable[T]]) -> list[T]:

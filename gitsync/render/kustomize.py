@@ -17,22 +17,22 @@ from gitsync.model.fields import FieldPath, Step, get_field, item_steps, with_fi
 from gitsync.model.objects import Json, Manifest, Origin, dig
 from gitsync.model.redact import is_secret, protect_in_app, protect_object
 from gitsync.model.yamltext import decode, dump_yaml, load_documents
-from gitsync.render.archive import survey
 from gitsync.render.checkout import refusal
 from gitsync.render.checks import identity_problems
 from gitsync.render.damage import refuse_damaged
 from gitsync.render.documents import Place, is_empty_list, unpack, without_annotation
-from gitsync.render.helm import ANOTHER_TIME_ZONE, next_second
 from gitsync.render.hiding import conceal_derived, finder, safe_complaint
-from gitsync.render.inflation import add_helm_charts
+from gitsync.render.inflation import Charts, add_helm_charts
 from gitsync.render.job import Job, together
-from gitsync.render.output import from_file, mark_unstable, read_output
+from gitsync.render.output import from_file, read_output
+from gitsync.render.probes import with_probes
 from gitsync.render.public import note_inputs
 from gitsync.render.quotes import marked_fields, with_marks
 from gitsync.render.reads import Kind, Subject
 from gitsync.render.references import PARENT, References, source_of
 from gitsync.render.result import Part
 from gitsync.render.sops import decrypt, may_hold_ciphertext, scalars
+from gitsync.render.stand_ins import Seed
 from gitsync.render.substitute import QuotedFields
 from gitsync.render.workspace import Layout, network_settings, workspace
 from gitsync.source.urls import LOCAL_FILES
@@ -61,7 +61,8 @@ async def build_kustomization(job: Job, directory: str, nested: bool) -> Part:
     await together(map(open_file, encrypted))
     index = await asyncio.to_thread(_inspect, job, references, layout)
     bodies = {holder.file: holder.edited(holder.body) for holder in references.kustomizations.values()}
-    has_charts = await add_helm_charts(job, references, bodies, layout)
+    folders = await add_helm_charts(job, references, bodies, layout)
+    has_charts = bool(folders)
     keep_origins = _ORIGINS in [found.value for found in top.each("buildmetadata")]
     # An empty kustomization must stay the error that it is.
     if any(value is not None for key, value in top.body.items() if key not in ("apiVersion", "kind")):
@@ -70,17 +71,25 @@ async def build_kustomization(job: Job, directory: str, nested: bool) -> Part:
     job.readable.append(written := {file: dump_yaml(body).encode() for file, body in bodies.items()})
     layout.files |= written
 
-    with job.reads.reading(*(Subject(Kind.REMOTE_BASE, host) for host in references.remote_hosts)):
-        outputs = await _run(job, top.file, layout, hosts=references.remote_hosts, has_charts=has_charts)
-        quoted = await _quoted_fields(job, top.file, references, bodies, layout, has_charts)
     tracer = _Tracer(directory, top.file, references, layout.files, index, keep_origins)
-    part, *again = [
-        await asyncio.to_thread(read_output, job, out, "kustomize", tracer, quoted) for out in outputs
-    ]
+    charts = await asyncio.to_thread(Charts, layout, folders) if folders else None
+
+    async def build(seed: Seed | None) -> bytes:
+        files = await asyncio.to_thread(charts.intercepted, seed) if charts else layout
+        return await _run(job, top.file, files, hosts=references.remote_hosts, has_charts=has_charts)
+
+    async def probe(seed: Seed) -> Part:
+        return await asyncio.to_thread(read_output, job, await build(seed), "kustomize", tracer, quoted)
+
+    with job.reads.reading(*(Subject(Kind.REMOTE_BASE, host) for host in references.remote_hosts)):
+        output = await build(None)
+        quoted = await _quoted_fields(job, top.file, references, bodies, layout, has_charts)
+        part = await asyncio.to_thread(read_output, job, output, "kustomize", tracer, quoted)
+        if charts and charts.usage.is_random:
+            owner = f"{job.app.name}/{directory if nested else ''}"
+            await with_probes(part, probe, charts.usage.functions, owner)
     if not part.manifests:
         part.has_empty_list = await asyncio.to_thread(_has_empty_list, references, layout)
-    if again:
-        mark_unstable(part, again[0], job.app.name, directory if nested else "")
     if job.decrypted:
         # Charts and replacements can cut a value up; everything else copies it whole.
         keys = ("replacements", "vars", "transformers")
@@ -133,13 +142,13 @@ async def _quoted_fields(
         return {}
     layout = replace(layout, files=layout.files | marked)
     try:
-        outputs = await _run(job, file, layout, hosts=references.remote_hosts, has_charts=has_charts)
+        output = await _run(job, file, layout, hosts=references.remote_hosts, has_charts=has_charts)
     except ManifestError:
         cause = (
             "a quoted variable cannot be followed through this build, as a patch or replacement matches on it"
         )
         raise refusal(file, cause, "Write it without quotes, as ${NAME:text}, in each place.") from None
-    return await asyncio.to_thread(marked_fields, outputs[0])
+    return await asyncio.to_thread(marked_fields, output)
 
 
 def _inspect(job: Job, references: References, layout: Layout) -> _Index:
@@ -187,7 +196,7 @@ def _lacks_identity(body: Json) -> bool:
     return bool(body) and not (kind.endswith("List") or (kind and dig(body, "metadata", "name")))
 
 
-async def _run(job: Job, file: str, layout: Layout, *, hosts: set[str], has_charts: bool) -> list[bytes]:
+async def _run(job: Job, file: str, layout: Layout, *, hosts: set[str], has_charts: bool) -> bytes:
     argv: list[str | Path] = [find_program("kustomize"), "build", "."]
     argv += ["--load-restrictor", "LoadRestrictionsRootOnly"]
     env = {"GIT_ALLOW_PROTOCOL": "https:http:ssh" if hosts else "none", "GIT_TERMINAL_PROMPT": "0"}
@@ -195,31 +204,19 @@ async def _run(job: Job, file: str, layout: Layout, *, hosts: set[str], has_char
         env |= network_settings() | job.charts.mirrors.git_settings()
         if LOCAL_FILES in hosts:  # Only a mirror leads there.
             env["GIT_ALLOW_PROTOCOL"] += ":file"
-    runs = [env]
     if has_charts:
         argv += ["--enable-helm", "--helm-command", find_program("helm")]
-        runs.append(env | ANOTHER_TIME_ZONE)
-    reads_clock = has_charts and (await asyncio.to_thread(survey, layout.files, "")).reads_clock
-    outputs: list[bytes] = []
     turn = nullcontext() if hosts else job.turns
     async with turn, workspace(layout, in_memory=bool(job.decrypted), hosts=hosts) as space:
-        for variables in runs:
-            if outputs and reads_clock:
-                await next_second()
-            done = await space.run(argv, posixpath.dirname(file), variables)
-            if done.returncode:
-                fix = f"Run `kustomize build {posixpath.dirname(file) or '.'}` to see it yourself."
-                repeats = [notice.partition(";")[0] for notice in job.notices if "is repeated;" in notice]
-                if repeats and "already defined" in done.stderr:  # Kustomize does not say in which file.
-                    raise ManifestError(
-                        [Problem(text, "Kustomize takes a key only once.") for text in repeats]
-                    )
-                said = await safe_complaint(
-                    job, space, replace(done, stderr=done.stderr.replace(PARENT, ".."))
-                )
-                raise refusal(file, f"kustomize failed: {said}", fix)
-            outputs.append(done.stdout)
-    return outputs
+        done = await space.run(argv, posixpath.dirname(file), env)
+        if not done.returncode:
+            return done.stdout
+        fix = f"Run `kustomize build {posixpath.dirname(file) or '.'}` to see it yourself."
+        repeats = [notice.partition(";")[0] for notice in job.notices if "is repeated;" in notice]
+        if repeats and "already defined" in done.stderr:  # Kustomize does not say in which file.
+            raise ManifestError([Problem(text, "Kustomize takes a key only once.") for text in repeats])
+        said = await safe_complaint(job, space, replace(done, stderr=done.stderr.replace(PARENT, "..")))
+        raise refusal(file, f"kustomize failed: {said}", fix)
 
 
 @dataclass(frozen=True)

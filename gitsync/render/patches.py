@@ -10,7 +10,7 @@ import orjson
 
 from gitsync.config.rendering import Patch
 from gitsync.model.errors import ManifestError
-from gitsync.model.fields import ABSENT, FieldPath, differing_paths, get_field, with_field
+from gitsync.model.fields import ABSENT, FieldPath, get_field, with_field
 from gitsync.model.objects import Json, Manifest, ObjectId, Origin, annotations, dig
 from gitsync.model.redact import masks_in_force, protect_in_app, protect_object
 from gitsync.model.yamltext import dump_yaml, load_documents
@@ -20,6 +20,7 @@ from gitsync.render.documents import without_annotation
 from gitsync.render.hiding import safe_complaint
 from gitsync.render.job import Job
 from gitsync.render.patch_targets import namespace_hint, why_target_misses
+from gitsync.render.probes import probed
 from gitsync.render.result import Part
 from gitsync.render.sops import scalars
 from gitsync.render.workspace import Layout, workspace
@@ -35,11 +36,18 @@ async def apply_patches(job: Job, parts: list[Part]) -> list[Part]:
     if duplicates(zip(identities, manifests, strict=True), job.app.namespace):
         return parts  # Our message names both places; Kustomize's would not.
     patched = await _kustomize(job, manifests)
-    if any(each.redrawn for each in manifests):
-        # A patch may move, copy or replace a random value; the second render shows where any are now.
-        # Also when the first looks untouched: a patch may fix a value at just what was drawn.
-        again = await _kustomize(job, [replace(each, body=each.redrawn or each.body) for each in manifests])
-        patched = {number: _with_twin(each, again.get(number, each)) for number, each in patched.items()}
+    if any(each.probes for each in manifests):
+        # A patch may move, copy or replace a random value; the probes show where any are now.
+        first, second = [
+            await _kustomize(
+                job, [replace(each, body=each.probes[n]) if each.probes else each for each in manifests]
+            )
+            for n in (0, 1)
+        ]
+        patched = {
+            number: probed(each, first.get(number, each).body, second.get(number, each).body)
+            for number, each in patched.items()
+        }
     part = Part([patched[number] for number in sorted(patched)])
     part.ids = [ObjectId.of(manifest.body) for manifest in part.manifests]
     part.faults = tuple(fault for manifest in part.manifests for fault in value_problems(manifest))
@@ -52,7 +60,8 @@ async def apply_patches(job: Job, parts: list[Part]) -> list[Part]:
 async def _kustomize(job: Job, manifests: list[Manifest]) -> dict[int, Manifest]:
     """Those that remain, by their positions."""
     chosen, untargeted, layout = await asyncio.to_thread(_prepare, job.app.patches, manifests)
-    async with job.turns, workspace(layout, in_memory=job.app.decryption is not None) as space:
+    holds_secrets = job.app.decryption is not None or any(each.sensitive for each in manifests)
+    async with job.turns, workspace(layout, in_memory=holds_secrets) as space:
         done = await space.run([find_program("kustomize"), "build", "."])
     if done.returncode:
         hints = (namespace_hint(patch, list(chosen.values())) for patch in untargeted)
@@ -153,8 +162,3 @@ def _patched(manifest: Manifest, body: Json) -> Manifest:
     if len({orjson.dumps(each, option=orjson.OPT_SORT_KEYS) for each in (body, manifest.body)}) == 1:
         return manifest
     return replace(manifest, body=body)
-
-
-def _with_twin(manifest: Manifest, twin: Manifest) -> Manifest:
-    paths = tuple(differing_paths(manifest.body, twin.body))
-    return replace(manifest, unstable=paths, redrawn=twin.body if paths else None)

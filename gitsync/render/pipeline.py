@@ -12,12 +12,14 @@ from gitsync.model.redact import mask, masks_in_force
 from gitsync.render.checkout import Found, inside, refusal
 from gitsync.render.checks import duplicates
 from gitsync.render.command import run_command
+from gitsync.render.from_cluster import with_variables
 from gitsync.render.helm import build_chart, build_published_chart
+from gitsync.render.hiding import with_secret_variables
 from gitsync.render.job import Job, together
 from gitsync.render.kustomize import build_kustomization
-from gitsync.render.output import unstable_notice
 from gitsync.render.patches import apply_patches
 from gitsync.render.plain import BUILD_FILES, CHART, KUSTOMIZATIONS, Listing, ParsedFiles, Parser
+from gitsync.render.probes import unstable_notice
 from gitsync.render.public import note_objects
 from gitsync.render.reads import Reads
 from gitsync.render.result import Part, Render
@@ -33,6 +35,7 @@ class Build:
 
     part: Part
     reads: Reads
+    variables: Mapping[str, str] | None
 
 
 @dataclass
@@ -47,7 +50,12 @@ class Pipeline:
 
     async def run(self) -> Render:
         job = self.job
+        if job.app.substitute_from:
+            job.app = await with_variables(job)
+        secrets = set(job.secrets)
         parts = await self._gather()
+        if secrets:
+            parts = await asyncio.to_thread(with_secret_variables, parts, secrets)
         problems = self._problems + [problem for part in parts for problem in part.problems]
         await self._note(parts, complete=not problems and not job.app.patches)
         has_empty_list = any(part.has_empty_list for part in parts)
@@ -89,8 +97,7 @@ class Pipeline:
         return f"{found.path or 'the top folder'} holds {', '.join(names[:MAX_NAMES]) or 'nothing'}{more}"
 
     async def _note(self, parts: list[Part], complete: bool) -> None:
-        manifests = [manifest for part in parts for manifest in part.manifests]
-        await asyncio.to_thread(note_objects, self.job, manifests, complete=complete)
+        await asyncio.to_thread(note_objects, self.job, parts, complete=complete)
 
     async def _gather(self) -> list[Part]:
         job = self.job
@@ -150,7 +157,7 @@ class Pipeline:
                 self.job.notices.append("`include` matches no file")
         parser.parse([file for file in listed if not file.is_directory])
         has_chart = any(checkout.tree.entry(join(item.path, CHART)) for item in listed if item.is_directory)
-        if (app.helm.values or app.helm.values_files) and not has_chart:
+        if (app.helm.values or app.helm.values_files or app.helm.values_from) and not has_chart:
             self.job.notices.append(
                 f"the `helm` settings are unused: there is no {CHART} under {base or '.'}"
             )
@@ -169,7 +176,7 @@ class Pipeline:
                 else:
                     part = await build_chart(branch, directory, base)
                 part.notices += tuple(branch.notices)
-                build = Build(part, branch.reads.freeze())
+                build = Build(part, branch.reads.freeze(), job.app.substitute)
             job.reads.include(build.reads)
             self.builds[directory], self.parts[directory] = build, build.part
         except ManifestError:
@@ -180,7 +187,9 @@ class Pipeline:
 
     @staticmethod
     async def _still_holds(build: Build, job: Job) -> bool:
-        if not build.reads.hold_in(job.checkout.tree):
+        if build.variables != job.app.substitute or not build.reads.hold_in(job.checkout.tree):
+            return False
+        if job.cluster and not await job.cluster.still_hold(build.reads, has_failed=False):
             return False
         return not build.reads.depend_on_cluster or build.reads.capabilities == await job.ask_cluster()
 

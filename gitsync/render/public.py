@@ -5,25 +5,37 @@ from typing import Any
 
 from gitsync.model.masks import MIN_LENGTH, Masks, has_phrase
 from gitsync.model.objects import Json, Manifest, dig
-from gitsync.model.redact import masks_in_force, protect_object, without_secret_values
+from gitsync.model.redact import is_secret, masks_in_force, protect_object, without_secret_values
 from gitsync.model.yamltext import decode
 from gitsync.render.archive import every_file
 from gitsync.render.job import Job
+from gitsync.render.result import Part
 
 _CONTAINERS = ("containers", "initContainers")
 
 
-def note_objects(job: Job, manifests: list[Manifest], *, complete: bool) -> None:
+def note_objects(job: Job, parts: list[Part], *, complete: bool) -> None:
     """Tells the masks what a render holds. Until one is `complete`, the last one's text stays. Blocks."""
     masks, names, clear = masks_in_force(), set(app_names(job)), set[str]()
+    for part in parts:
+        shown = part.shown or _shown_by(part.manifests, masks)
+        names.update(shown[0])
+        clear.update(shown[1])
+        if not any(each.sensitive or is_secret(each.body) for each in part.manifests):
+            part.shown = tuple(shown[0]), tuple(shown[1])
+    given = [value for value in (job.app.substitute or {}).values() if len(value) >= MIN_LENGTH]
+    masks.note_origins(generated=[each for each in masks.secrets() if any(map(each.__contains__, given))])
+    (masks.show_only if complete else masks.show)(names, clear)
+
+
+def _shown_by(manifests: list[Manifest], masks: Masks) -> tuple[set[str], set[str]]:
+    names, clear = set[str](), set[str]()
     for manifest in manifests:
         protect_object(manifest.body)  # Another app may have parsed its file.
         names.add(manifest.origin.file)
         names.update(_identity(manifest.body))
         _gather(without_secret_values(manifest.body), "", names, clear, masks if manifest.sensitive else None)
-    given = [value for value in (job.app.substitute or {}).values() if len(value) >= MIN_LENGTH]
-    masks.note_origins(generated=[each for each in masks.secrets() if any(map(each.__contains__, given))])
-    (masks.show_only if complete else masks.show)(names, clear)
+    return names, clear
 
 
 def note_inputs(bodies: Iterable[Json]) -> None:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gitsync.model.errors import GitsyncError, SourceError
 from gitsync.source.tree import Entry, Tree
@@ -46,13 +46,16 @@ class Kind(Enum):
     REMOTE_BASE = auto()
     KEY = auto()  # named by the file that it is to decrypt
     COMMAND = auto()
+    OBJECT = auto()  # named by a Lookup
+    AWAITED = auto()  # an object or key that the settings name, and that is still to come
+    RELEASE = auto()  # its version is the Release
 
 
 class Subject(NamedTuple):
     """Something outside the tree."""
 
     kind: Kind
-    name: str = ""
+    name: Hashable = ""
 
 
 CAPABILITIES = Subject(Kind.CAPABILITIES)
@@ -83,6 +86,10 @@ class Reads:
     def capabilities(self) -> Capabilities | None:
         """Set only where the render used them."""
         return _capabilities_in(self.external)
+
+    def of_kind(self, kind: Kind) -> dict[Any, Any]:
+        """Their versions, by their names."""
+        return {subject.name: read.version for subject, read in self.external.items() if subject.kind is kind}
 
     @property
     def are_repeatable(self) -> bool:

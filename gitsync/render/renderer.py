@@ -12,12 +12,13 @@ from gitsync.model.events import Listener, Rendered
 from gitsync.model.masks import Masks
 from gitsync.model.redact import mask, masking
 from gitsync.render.checkout import Checkout
+from gitsync.render.cluster import ClusterReader
 from gitsync.render.imported import Prepared, prepare
 from gitsync.render.job import CapabilitySource, Job
 from gitsync.render.pipeline import Build, Pipeline
 from gitsync.render.plain import ParsedFiles
 from gitsync.render.reads import Capabilities, Reads
-from gitsync.render.result import Part, Render
+from gitsync.render.result import Part, Render, RenderFailed
 from gitsync.source.charts import Charts
 from gitsync.source.threads import HostNeeded, in_thread, offline
 from gitsync.source.tree import Entry, Tree
@@ -29,7 +30,7 @@ __all__ = ["Capabilities", "Reads", "Render", "Renderer"]
 RENDERS_KEPT = 2
 
 _SETTINGS = {"path", "namespace", "include", "exclude", "helm", "kustomize", "patches"}
-_SETTINGS |= {"renderer", "substitute", "decryption", "flux", "argocd"}
+_SETTINGS |= {"renderer", "substitute", "substitute_from", "decryption", "flux", "argocd"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,7 @@ class _Outcome:
     def deliver(self) -> Render:
         if isinstance(self.result, Render):
             return self.result
-        raise ManifestError(self.result)
+        raise RenderFailed(self.result, self.reads)
 
 
 @dataclass
@@ -97,7 +98,13 @@ class Renderer:
         """Each render of the app adds to them, be it a failed one."""
         return self._masks.setdefault(app_name, Masks())
 
-    async def render(self, app: App, tree: Tree, capabilities: CapabilitySource | None = None) -> Render:
+    async def render(
+        self,
+        app: App,
+        tree: Tree,
+        capabilities: CapabilitySource | None = None,
+        cluster: ClusterReader | None = None,
+    ) -> Render:
         """The same Render object for as long as the app's settings and inputs are the same.
 
         Raises ManifestError with all problems together, or another GitsyncError.
@@ -112,12 +119,14 @@ class Renderer:
                 continue
             if reads.depend_on_cluster and reads.capabilities != (capabilities and await capabilities()):
                 continue
+            if cluster and not await cluster.still_hold(reads, has_failed=isinstance(outcome.result, list)):
+                continue
             if outcome is not memory.outcomes[0]:
                 memory.keep(outcome)
             return outcome.deliver()
         key = settings, tree.entry(""), capabilities is None
         if key not in memory.flights:
-            job = Job(app, Checkout(tree), capabilities, self._turns, charts=self._charts)
+            job = Job(app, Checkout(tree), capabilities, self._turns, cluster, charts=self._charts)
             with masking(memory.masks):
                 memory.flights[key] = _Flight(job, asyncio.create_task(self._render(job, memory, settings)))
         flight = memory.flights[key]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from gitsync.model.errors import Problem
+from gitsync.model.errors import ManifestError, Problem
 from gitsync.model.masks import Masks
 from gitsync.model.objects import Manifest, ObjectId
 from gitsync.render.reads import Reads
@@ -19,6 +19,12 @@ class Render:
     found_instead: str | None = None
 
 
+class RenderFailed(ManifestError):
+    def __init__(self, problems: list[Problem], reads: Reads) -> None:
+        super().__init__(problems)
+        self.reads = reads
+
+
 @dataclass(slots=True, weakref_slot=True)
 class Part:
     """The objects of one file, or of one program's run. Later renders reuse it as it is."""
@@ -30,3 +36,6 @@ class Part:
     faults: tuple[Problem, ...] = ()  # what is wrong with the objects; a patch may cure it
     tests: tuple[ObjectId, ...] = ()
     has_empty_list: bool = False
+    shown: tuple[tuple[str, ...], tuple[str, ...]] | None = (
+        None  # its names and other text, if it has no secret
+    )

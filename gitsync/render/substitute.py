@@ -56,10 +56,15 @@ def may_get_a_type(text: str, variables: Mapping[str, str]) -> bool:
 class Variables(NamedTuple):
     values: dict[str, str]
     as_flux: bool
+    is_complete: bool  # False with no cluster to read `substituteFrom` in
 
 
 def variables_of(app: App) -> Variables | None:
-    return None if app.substitute is None else Variables(app.substitute, app.flux is not None)
+    return (
+        None
+        if app.substitute is None
+        else Variables(app.substitute, app.flux is not None, not app.substitute_from)
+    )
 
 
 def substitute(
@@ -78,6 +83,8 @@ def substitute(
             return text(default[1], path, whole) if unset else variables[name]
         if name in variables and rest in ("", _AS_TEXT):
             return variables[name]
+        if not given.is_complete and name not in variables:
+            return match[0]
         # What looks like a variable may be a piece of a password.
         shown = f"${{{name}}}" if hide_values(whole) == whole else "a ${VARIABLE}"
         if rest is None:

@@ -4,6 +4,7 @@ import hashlib
 import zlib
 from collections.abc import Mapping
 from enum import StrEnum
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import orjson
@@ -55,6 +56,7 @@ class Entry(NamedTuple):
     members: str = ""  # digests of what Git put in its atomic lists and maps
     origin: Origin = Origin.UNKNOWN
     approved: bool = False  # a person has seen what its prune takes along
+    recipes: str = ""  # digests of what its generated fields were made from
 
 
 Inventory = Mapping[ObjectId, Entry]
@@ -75,24 +77,17 @@ def split(inventory: Inventory) -> list[dict[ObjectId, Entry]]:
 
 
 def pack(inventory: Inventory) -> bytes:
-    rows = [_row(object_id, inventory[object_id]) for object_id in sorted(inventory)]
-    return zlib.compress(orjson.dumps(rows), 1)
+    rows = [(*key, *entry[:5], _extras(entry[5:])) for key, entry in sorted(inventory.items())]
+    return zlib.compress(orjson.dumps([row if row[-1] else row[:-1] for row in rows]), 1)
 
 
-def _row(object_id: ObjectId, entry: Entry) -> list[Any]:
-    row: list[Any] = [*object_id, entry.version, entry.plural, entry.uid, entry.digest, entry.fingerprint]
-    if entry.hook or entry.run or entry.reload or entry.prune or entry.members or entry.origin:
-        extras = {
-            "hook": entry.hook,
-            "run": entry.run and entry.run._asdict(),
-            "reload": entry.reload,
-            "departure": entry.prune and entry.prune._asdict(),
-            "members": entry.members,
-            "origin": entry.origin,
-            "approved": entry.approved,
-        }
-        row.append({key: value for key, value in extras.items() if value})
-    return row
+@lru_cache(maxsize=256)  # Most entries have the same ones.
+def _extras(values: tuple[Any, ...]) -> dict[str, Any]:
+    names = ("departure" if name == "prune" else name for name in Entry._fields[5:])
+    present = ((name, value) for name, value in zip(names, values, strict=True) if value)
+    return {
+        name: value._asdict() if isinstance(value, Run | PruneCandidate) else value for name, value in present
+    }
 
 
 def unpack(content: bytes) -> dict[ObjectId, Entry]:
@@ -116,5 +111,6 @@ def _entry(
         members=extras.get("members", ""),
         prune=PruneCandidate(**extras["departure"]) if "departure" in extras else None,
         approved=extras.get("approved", False),
+        recipes=extras.get("recipes", ""),
         origin=Origin(extras.get("origin", "")),
     )

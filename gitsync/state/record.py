@@ -11,6 +11,7 @@ from pydantic.alias_generators import to_camel
 from gitsync.model.changes import Action, Change
 from gitsync.model.commit import Commit
 from gitsync.model.objects import Json, ObjectId
+from gitsync.model.release import Release
 from gitsync.model.status import Health, Outcome, SyncStatus, Verdict
 from gitsync.state.inventory import Inventory
 
@@ -113,6 +114,7 @@ class Status(Stored):
 
     installed: bool = False  # install hooks have had their turn
     hooks_due: bool = False
+    releases: tuple[Release, ...] | None = None  # of its charts, newest first; None where none were counted
     pin: AutomaticPin | None = None
     failing: bool = False  # a `failed` alert is out, and its `recovered` is owed
     alerted_hold: str = ""

@@ -17,6 +17,7 @@ from gitsync.state.record import Stored
 class Trigger(Stored):
     id: str = Field(default_factory=lambda: secrets.token_hex(8))
     rerun: bool = False  # run failed Jobs and hooks again, and those that vanished unseen
+    regenerate: bool = False  # draw anew the generated values that hold the app
 
 
 class Suspension(Stored):

@@ -244,24 +244,3 @@ def test_a_new_use_of_a_random_password_gets_the_live_one(project):
         project.cluster.kubectl("-n", project.namespace, "delete", "secret", "client")
         eventually(lambda: project.get("Secret", "client"))
     assert texts(project, "client") == {"password": password}
-
-
-def test_a_change_inside_a_kept_field_is_named_until_it_is_applied(project):
-    def not_applied():
-        return [each for each in project.record().status.notices if "is not applied" in each]
-
-    login = f"Secret {project.namespace}/login"
-    project.configure(interval="1s")
-    commit_shared(project)
-    for _ in range(2):
-        project.sync()
-    assert not_applied() == []
-    with project.daemon():
-        commit_shared(project, host="new-db", queue="new-mq")
-        [warning] = eventually(not_applied)
-    assert f'to data.queue of {login}, data["config.ini"] of {login}: ' in warning
-    assert "host=old-db" in texts(project, "login")["config.ini"]
-
-    project.cluster.patch("Secret", "login", project.namespace, {"data": {"config.ini": None, "queue": None}})
-    project.sync()
-    assert "host=new-db" in texts(project, "login")["config.ini"] and not_applied() == []

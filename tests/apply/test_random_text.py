@@ -1,8 +1,6 @@
-import time
-
 import pytest
 
-from gitsync.engine.plan.random_text import could_render_as, is_time
+from gitsync.engine.plan.random_text import could_render_as
 
 
 def pem(*lines):
@@ -24,20 +22,3 @@ def pem(*lines):
 )
 def test_only_the_fixed_text_must_match(one, other, live, fits):
     assert could_render_as(one, other, live) is fits
-
-
-@pytest.mark.parametrize(
-    ("one", "other", "expected"),
-    [
-        ("Saturday %Y-12-26 20:56:01 UTC", "Sunday %Y-12-27 10:41:02 +1345", True),
-        ("%Y-12-26T20:56:01Z", "%Y-12-26T20:56:02Z", True),
-        ("v%Y1226205601", "v%Y1227104102", True),
-        ("%Y-12-26_20h56m01s", "%Y-12-27_10h41m02s", True),
-        ("run-%s", "run-%s1", True),
-        ("app:oeHgjLHO3x@db-%Y/app", "app:IQ7pkgCh0a@db-%Y/app", False),
-        ("app:oeHgjLHO3x@db/%s", "app:IQ7pkgCh0a@db/%s", False),
-        ("11%Y1111", "2220222222", False),
-    ],
-)
-def test_a_password_beside_a_year_is_no_time(one, other, expected):
-    assert is_time(time.strftime(one), time.strftime(other)) is expected

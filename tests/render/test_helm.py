@@ -3,7 +3,6 @@ import json
 import pytest
 
 from gitsync.model.fields import Item
-from gitsync.render.archive import survey
 from gitsync.render.renderer import Capabilities
 from tests.render.helpers import Link, chart, config_map, encoded
 
@@ -87,7 +86,7 @@ async def test_random_values_are_marked_and_stay_the_same_between_polls(project,
         *((), (("metadata", "annotations", "at"), ("spec", "containers", main, "env", variable, "value")), ())
     ]
     assert "Pod pod: the chart gives metadata.annotations.at, spec.containers[name=main]" in render.notices[0]
-    assert "this Job gets a new name on every render" in render.notices[1]
+    assert render.manifests[2].body["metadata"]["name"] == "job-qxlmvbkdrswn"
     assert await project.render() is render
 
 
@@ -136,11 +135,6 @@ async def test_a_timestamp_in_any_zone_is_marked(project, stamp, inflated):
     files["kustomization.yaml"] = {"helmCharts": [{"name": "web", "releaseName": "web"}]}
     app = {"kustomize": {"helmCharts": True}} if inflated else {"path": "charts/web"}
     assert (await project.render(files, **app)).manifests[0].unstable == (("data", "at"),)
-
-
-def test_the_word_now_is_not_a_reading_of_the_clock():
-    text = b'# for now\n{{/* now */}}{{ fail "not now" }}{{ .Values.now }}{{ $now := known }}'
-    assert not survey({"templates/a.yaml": text, "README.md": b"{{ now }}"}, "").reads_clock
 
 
 def local(folder, version, alias):

@@ -45,9 +45,8 @@ async def test_a_reference_to_the_hook_follows_its_name(project):
 
 
 async def test_names_that_only_their_random_parts_tell_apart_are_left_with_a_notice(project):
-    for given in ([f"db-z{RANDOM}", f"db-a{RANDOM}"], [f"db-{RANDOM}-schema"]):
-        render = await project.render(with_hooks(*map(hook, given)))
-        assert "gets a new name on every render" in render.notices[0]
+    render = await project.render(with_hooks(hook(f"db-{RANDOM}"), hook(f"db-{RANDOM}")))
+    assert "gets a new name on every render" in render.notices[0]
 
 
 async def test_a_twin_that_is_never_applied_is_no_second_draw_and_takes_no_patch(project):
@@ -99,10 +98,10 @@ async def test_a_like_name_in_another_turn_is_no_obstacle(project, turn):
 @pytest.mark.parametrize(
     ("drawn", "fixed"), [(f"db-z{RANDOM}", "db-backfill"), ("db-{{ now | unixEpoch }}", "db-0")]
 )
-async def test_only_a_name_whose_place_among_the_others_is_unsure_is_left(project, drawn, fixed):
+async def test_any_other_random_name_is_that_of_the_first_probe(project, drawn, fixed):
     render = await project.render(with_hooks(hook(drawn), hook(fixed), hook(f"seed-{RANDOM}")))
     assert [len(name) for name in names(render) if name.startswith("seed-")] == [len("seed-") + 6]
-    assert ["gets a new name on every render" in each for each in render.notices] == [True]
+    assert {"db-zqxlmvbkdrs", "db-1580702706"} & set(names(render)) and render.notices == ()
 
 
 async def test_hooks_that_never_run_cost_no_other_its_steady_name(project):

@@ -131,7 +131,9 @@ async def test_a_random_value_that_a_patch_copies_is_random_there_too(project):
 
 async def test_a_patch_fixes_a_random_value_also_when_it_equals_the_first_draw(project):
     render = await project.render({"a.yaml": config_map(minute="0")})
-    drawn = replace(render.manifests[0], unstable=(("data", "minute"),), redrawn=config_map(minute="37"))
+    drawn = replace(
+        render.manifests[0], unstable=(("data", "minute"),), probes=(config_map(minute="37"),) * 2
+    )
     part = Part([drawn])
     part.ids = [ObjectId.of(drawn.body)]
     app = App.model_validate({"name": "web", "repo": "repo", "patches": [{"patch": config_map(minute="0")}]})

@@ -19,11 +19,14 @@ MANY = [settings("1", f"map-{number}") for number in range(1201)]
 MIGRATION = job("migrate", ttlSecondsAfterFinished=0)
 WEB = deployment("web", container={"envFrom": [{"configMapRef": {"name": "settings"}}]})
 DATABASE = [
-    secret("login", {"password": "{{ randAlphaNum 24 }}"}),
+    secret("login", {"password": "{{ randAlphaNum 24 }}", "hash": "{{ bcrypt `fixed` }}"}),
     deployment("database", container={"envFrom": [{"secretRef": {"name": "login"}}]}),
 ]
 CHART = {
     "chart/Chart.yaml": {"apiVersion": "v2", "name": "database", "version": "1.0.0"},
+    "chart/templates/seed.yaml": "{{ if .Release.IsInstall }}"
+    + json.dumps(settings("1", "seed"))
+    + "{{ end }}",
     "chart/templates/objects.yaml": "\n---\n".join(map(json.dumps, DATABASE)),
 }
 
@@ -108,7 +111,7 @@ def test_all_that_the_release_stored_opens_whole_and_no_object_is_written(projec
         project.commit(MIGRATION, settings("1", "beside-the-job"), app="jobs")
         revision = project.repo.commit({"chart/templates/map.yaml": settings("1", "beside-the-password")})
         green_at(project, revision, *steady, "held", "suspended")
-        expected = ["beside-the-job", "beside-the-password", "data", "map-0", "pinned", "suspended"]
+        expected = ["beside-the-job", "beside-the-password", "data", "map-0", "pinned", "seed", "suspended"]
         assert sorted(written(project, mark)) == expected
         assert (project.get("Secret", "login")["data"], pods(project)) == (login, running)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import contextmanager
+from dataclasses import replace
 
 from gitsync.cluster.api import Api
 from gitsync.cluster.credentials import Credentials
@@ -78,7 +79,7 @@ class Project:
         async def run():
             self.events = []
             async with (
-                open_runtime(self.setup(), self.events.append) as runtime,
+                open_runtime(replace(self.setup(), is_preview=True), self.events.append) as runtime,
                 previews(runtime, **options) as preview,
             ):
                 return await preview((await select_apps(runtime, [name]))[0])

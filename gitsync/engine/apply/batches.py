@@ -78,7 +78,7 @@ class Batches:
             )
         ]
         if needed := self._needed_first(batch, [each.desired for each in (*steps, *starts)]):
-            await self._require_ready(needed, "The rest of this commit waits for it")
+            await self._require_ready(needed, _who_waits(batch, starts))
         failed, curable = await self._stages.apply([*await self._restamped(steps), *starts])
         if failed or (curable and self._is_late):
             raise ManifestError([each for problems in (failed | curable).values() for each in problems])
@@ -133,3 +133,12 @@ class Batches:
             if earlier.phase is Phase.MAIN and (earlier_wave or (batch.phase is Phase.AFTER and waits)):
                 needed.update(each.id for each in earlier.members if not each.hook)
         return needed
+
+
+def _who_waits(batch: Batch, hooks: Sequence[Step]) -> str:
+    if not (hooks and batch.phase is Phase.AFTER):
+        return "The rest of this commit waits for it"
+    hook = hooks[0].desired
+    is_argos = hook.hook and not hook.hook.one_at_a_time
+    cure = "make that a Sync hook" if is_argos else "set `wait: false` on the app, or sync with --no-wait"
+    return f"The hook {hook.id} runs only once it is ready. If it needs that hook first, {cure}"

@@ -4,14 +4,13 @@ import time
 from dataclasses import replace
 from datetime import datetime
 
-from gitsync.cluster.errors import ApiError
 from gitsync.engine.assess.pod_causes import with_events
 from gitsync.engine.assess.verdicts import Assessment, judge, wanted_objects
 from gitsync.engine.context import Context
 from gitsync.engine.journal import Journal
 from gitsync.engine.plan.plan import Plan
 from gitsync.engine.rollout import Rollout
-from gitsync.model.errors import GitsyncError
+from gitsync.model.errors import ClusterUnreachable, GitsyncError
 from gitsync.model.redact import mask
 from gitsync.model.status import Health, Verdict
 
@@ -30,9 +29,9 @@ async def assess_app(
         if not ctx.can_record(error):
             raise
         cause = (
-            mask(f"It cannot be read: {error}")
-            if isinstance(error, ApiError)
-            else "Its cluster cannot be reached"
+            "Its cluster cannot be reached"
+            if ctx.unusable or isinstance(error, ClusterUnreachable)
+            else mask(f"It cannot be read: {error}")
         )
         return Assessment(dict.fromkeys(wanted_objects(journal.inventory), Verdict(Health.UNKNOWN, cause)))
     journal.ended(health.runs)

@@ -3,6 +3,7 @@
 import asyncio
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable
+from typing import Any
 
 from gitsync.cluster.api import Api
 from gitsync.cluster.discovery import Discovery, Resource
@@ -79,6 +80,10 @@ class ClusterView:
         # Which app is about to create each object, so that two that declare it never both write it.
         self.creating: dict[ObjectId, str] = {}
         self._reserved: defaultdict[str, list[ObjectId]] = defaultdict(list)
+        # By app: the version of each answer to a lookup, with the versions of the objects that gave it.
+        self.answers: defaultdict[str, dict[Hashable, tuple[object, str | None]]] = defaultdict(dict)
+        # By app: the values that its charts generated, as they were last seen.
+        self.generated: defaultdict[str, dict[Hashable, Any]] = defaultdict(dict)
         self.silence: GitsyncError | None = None  # while it does not answer its probe
 
     def reserve(self, app: str, key: ObjectId) -> str:
@@ -87,6 +92,10 @@ class ClusterView:
             self.creating[key] = app
             self._reserved[app].append(key)
         return self.creating[key]
+
+    def forget(self, app: str) -> None:
+        self.answers.pop(app, None)
+        self.generated.pop(app, None)
 
     def release_names(self, app: str) -> None:
         for key in self._reserved.pop(app, ()):
@@ -162,6 +171,7 @@ class ClusterView:
 
     def _object_changed(self, key: ObjectId, *_: object) -> None:
         self.subscriptions.announce(key)
+        self.subscriptions.announce(key._replace(namespace="", name=""))
 
 
 def scale_target(autoscaler: Json) -> ObjectId:

@@ -15,12 +15,14 @@ _RESTART_MARKS = (marks.RELOAD_DIGEST, "kubectl.kubernetes.io/restartedAt")
 class Reference(NamedTuple):
     content: dict[str, str]  # a digest for each key of a ConfigMap or Secret; else one, under ""
     live: LiveObject | None = None  # for its health; a ConfigMap or Secret has none
+    version: str = ""
 
 
 def reference_to(body: Json) -> Reference:
+    version = body["metadata"].get("resourceVersion", "")
     if ObjectId.of(body).type in CONFIGURATION:
-        return Reference(content_of(body))
-    return Reference({"": digest(_version(body))}, LiveObject(body))
+        return Reference(content_of(body), None, version)
+    return Reference({"": digest(_version(body))}, LiveObject(body), version)
 
 
 def content_of(configuration: Json) -> dict[str, str]:

@@ -43,13 +43,13 @@ def cause_for(
     desired: Desired, entry: Entry | None, live: LiveObject | None, key: DigestKey | None
 ) -> Cause | None:
     """None for an object that is as it should be, as far as digests can tell."""
-    if entry is None or entry.hook:
+    if entry is None or entry.hook or differs(entry.recipes, desired.recipes):
         return Cause.GIT
     if entry.run and live is None and not differs(entry.run.key, desired.run_key):
         return None  # The Job has run and been cleaned up.
     if not entry.uid or not desired.digest or entry.digest.partition("+")[0] != desired.digest:
         return Cause.GIT
-    if entry.digest != desired.applied_digest:
+    if (entry.digest, entry.recipes) != (desired.applied_digest, desired.recipes):
         return Cause.CONTEXT
     if live is None or live.uid != entry.uid:
         return Cause.CLUSTER

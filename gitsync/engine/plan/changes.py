@@ -9,8 +9,8 @@ from gitsync.engine.desired import Desired, DesiredApp
 from gitsync.engine.digests import storable
 from gitsync.engine.plan.autoscalers import mark_autoscaled
 from gitsync.engine.plan.candidates import Candidate, Cause, cause_for
+from gitsync.engine.plan.generated import with_generated_values
 from gitsync.engine.plan.kept_fields import with_live_values
-from gitsync.engine.plan.random_values import with_live_draws
 from gitsync.engine.plan.reload import Reloads
 from gitsync.engine.plan.takeover import plan_takeover
 from gitsync.engine.policies import Policy, wish_for
@@ -37,7 +37,10 @@ class Applied:
             for key, each in revision.objects.items():
                 entry = record.inventory.get(key)
                 is_applied = is_whole or (
-                    entry and each.digest and entry.digest.partition("+")[0] == each.digest
+                    entry
+                    and each.digest
+                    and entry.digest.partition("+")[0] == each.digest
+                    and not differs(entry.recipes, each.recipes)
                 )
                 if is_applied and not (entry and entry.prune):
                     found[key] = each
@@ -61,7 +64,7 @@ async def find_candidates(
     rollout: Rollout | None = None,
     only: Collection[ObjectId] | None = None,
 ) -> Changes:
-    objects = await with_live_draws(ctx, objects)
+    objects = await with_generated_values(ctx, objects, inventory, rollout)
     objects = {**objects, **await mark_autoscaled(ctx, objects, inventory)}
     reloads = Reloads(ctx, objects, inventory, installed)
     objects |= await reloads.stamped()
@@ -75,6 +78,8 @@ async def find_candidates(
         cause = cause_for(desired, entry, live, ctx.key)
         if rollout and entry and cause is not Cause.GIT and rollout.runs_again(key, entry, live is not None):
             cause = Cause.RERUN
+        elif cause is None and desired.note:  # It shares a value that is drawn anew.
+            cause = Cause.CONTEXT
         elif cause is None and live and live.managers and _has_additions_by_hand(ctx, desired, live):
             cause = Cause.CLUSTER
         is_unseen = cause is Cause.CLUSTER and (

@@ -73,7 +73,6 @@ class Plan:
     not_awaited: frozenset[ObjectId] = frozenset()
     waiting: Mapping[ObjectId, Verdict] = field(default_factory=dict)  # it is incomplete until these end
     error: GitsyncError | None = None
-    has_compared: bool = False
     contested: tuple[ObjectId, ...] = ()
     seconds: Mapping[str, float] = field(default_factory=dict)
 

@@ -173,7 +173,6 @@ class _Planner:
                 plan.found.searched or known.searched,
                 known.refused_since,
             ),
-            has_compared=True,
             repairs=replace(repairs, pending=(*repairs.pending, *lost)),
             new_namespace=checked.new_namespace,
             restarts_due=changes.restarts_due,
@@ -208,7 +207,11 @@ class _Planner:
         hooks = [each for each in decision.desired.objects.values() if each.hook]
         entries = ((each, found.inventory.get(each.id)) for each in hooks)
         changed = [
-            each for each, entry in entries if entry is None or differs(entry.digest, each.applied_digest)
+            each
+            for each, entry in entries
+            if entry is None
+            or differs(entry.digest, each.applied_digest)
+            or differs(entry.recipes, each.recipes)
         ]
         if decision.rollout.options.rollback:
             for each in changed:

@@ -10,12 +10,13 @@ def live_places(desired: Desired, live: Json) -> dict[FieldPath, FieldPath]:
     """The path in `live` of each random field that it has."""
     moves: dict[FieldPath, dict[int, int]] = {}
     places = {}
+    probe = desired.probes[0] if desired.probes else {}
     for path in desired.unstable:
         place: FieldPath = ()
         for depth, step in enumerate(path):
             if isinstance(step, int):
                 if (parent := path[:depth]) not in moves:
-                    ones, others = (get_field(body, parent) for body in (desired.body, desired.redrawn))
+                    ones, others = (get_field(body, parent) for body in (desired.body, probe))
                     lives = get_field(live, place)
                     moves[parent] = pair_items(ones, others, lives) if isinstance(lives, list) else {}
                 if step not in moves[parent]:

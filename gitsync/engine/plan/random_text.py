@@ -1,27 +1,21 @@
-"""Tells the random parts of a text from Git's, by two renders of it.
+"""Tells the random parts of a text from Git's, by its real render and a probe.
 
-That is a guess: two certificates or dates may share a part by chance. It may warn,
-or choose among live values, but never rewrites a part of one.
+It finds a moved item in a live list, and judges a live value that has no recipe on record.
 """
 
 import re
-import time
+
+from gitsync.engine.plan.certificates import PEM
 
 MIN_RANDOM = 8
 
 WORD = re.compile(r"([\w+/-]+)")
-_PEM = re.compile(r"-----BEGIN [A-Z ]+-----[\w+/=\s]*?-----END [A-Z ]+-----")
 _BCRYPT = re.compile(r"\$2[aby]\$\d\d\$[./A-Za-z0-9]{53}")
-_LETTERS_AND_DIGITS = re.compile(r"[^\W_]+")
-# v20261226, 26T20, 21h06m, UTC, Sunday
-_OF_A_TIME = re.compile(r"(?:[A-Za-z]*\d{7})?\d[\dTZtzhms]*|[A-Z]{1,5}|[A-Z][a-z]+")
 
 
 def could_render_as(one: str, other: str, live: str) -> bool:
     """Whether the template that gave `one` and `other` may also have given `live`."""
-    ones, others, lives = (
-        _PEM.sub("PEM", _BCRYPT.sub("$", text)).splitlines() for text in (one, other, live)
-    )
+    ones, others, lives = (PEM.sub("PEM", _BCRYPT.sub("$", text)).splitlines() for text in (one, other, live))
     if len(ones) != len(others):
         return True
     outlines = list(map(_fixed_parts, ones, others))
@@ -41,13 +35,6 @@ def looks_drawn(one: str, other: str, live: str) -> bool:
 def _sorts(text: str) -> set[str]:
     patterns = {"upper": "[A-Z]", "lower": "[a-z]", "digit": "[0-9]", "symbol": "[^A-Za-z0-9]"}
     return {sort for sort, pattern in patterns.items() if re.search(pattern, text)}
-
-
-def is_time(one: str, other: str) -> bool:
-    """Whether it holds the present year or Unix time, and differs in nothing but what a clock gives."""
-    now = rf"(?<!\d)(?:{time.strftime('%Y')}|{str(int(time.time()))[:4]}\d{{6}})"
-    differing = set(_LETTERS_AND_DIGITS.findall(one)) - set(_LETTERS_AND_DIGITS.findall(other))
-    return bool(re.search(now, one)) and all(map(_OF_A_TIME.fullmatch, differing))
 
 
 def _fixed_parts(one: str, other: str) -> list[str]:

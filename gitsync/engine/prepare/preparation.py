@@ -4,7 +4,7 @@ from functools import partial
 
 from gitsync.cluster.discovery import Discovery, Resource
 from gitsync.config.app import App
-from gitsync.engine import annotations, kinds, policies
+from gitsync.engine import annotations, kinds, policies, recipes
 from gitsync.engine.desired import Desired, DesiredApp
 from gitsync.engine.digests import digest, storable
 from gitsync.engine.plan import order
@@ -15,9 +15,11 @@ from gitsync.engine.prepare.unknown_kinds import explain_unknown_kind
 from gitsync.health.rules import check_rule, rule_from_annotations
 from gitsync.model import marks
 from gitsync.model.errors import ManifestError, Problem
-from gitsync.model.fields import differing_paths, parse_path, with_field
+from gitsync.model.fields import FieldPath, parse_path, with_field
 from gitsync.model.hooks import hook_of, likely_meant
 from gitsync.model.objects import Json, Manifest, ObjectId, dig, labels
+from gitsync.render.probes import probed
+from gitsync.render.reads import Kind
 from gitsync.render.renderer import Render
 from gitsync.state.key import DigestKey
 
@@ -32,6 +34,7 @@ class Refused(ManifestError):
 def needs_key(app: App, render: Render) -> bool:
     return app.reload or any(
         each.sensitive
+        or each.unstable
         or each.body["kind"] == "Secret"
         or annotations.is_set(each.body, marks.RELOAD)
         or annotations.restart_targets(each.body)
@@ -58,14 +61,22 @@ class Preparation:
         self._skipped: set[ObjectId] = set()
         self._problems: list[Problem] = []
         self._notices: list[str] = []
-        self._unknown_kinds = False
+        self._unknown_kinds, self._release = False, 0
 
-    def of(self, render: Render, revision: str) -> DesiredApp:
-        """Raises Refused with everything that is wrong."""
+    def of(self, render: Render, revision: str, earlier: DesiredApp | None = None) -> DesiredApp:
+        """Raises Refused with everything that is wrong. `earlier` is of the same app, key and kinds."""
+        known = (
+            {id(each.manifest): each for each in earlier.objects.values() if each.is_plain} if earlier else {}
+        )
+        releases = tuple(render.reads.of_kind(Kind.RELEASE).values())
+        self._release = sum(each.number for each in releases)
         self._problems += health_checks.invalid(self._app)
         for manifest in render.manifests:
             self._learn_kinds(manifest.body)
         for manifest in render.manifests:
+            if (same := known.get(id(manifest))) and same.id not in self._objects:
+                self._objects[same.id] = same
+                continue
             try:
                 self._add(manifest)
             except annotations.BadAnnotation as error:
@@ -75,13 +86,22 @@ class Preparation:
             raise Refused(self._problems, list(self._objects.values()), self._unknown_kinds)
         # Without the key a Secret has no digest, so any commit that is rendered may have changed it.
         whole = digest(sorted([*key, each.digest or revision] for key, each in self._objects.items()))
+        if made_from := sorted([*key, each.recipes] for key, each in self._objects.items() if each.recipes):
+            whole += f".{digest(made_from)[:8]}"
         notices = (*render.notices, *self._notices, *health_checks.near_misses(self._app, self._objects))
         skipped = frozenset(
             key._replace(namespace=key.namespace or self._namespace)
             for key in (*self._skipped, *render.tests)
         )
+        looked_up = frozenset(
+            (each.kind, each.namespace, each.name)
+            for each, found in render.reads.of_kind(Kind.OBJECT).items()
+            if found
+        )
         emptiness = why_empty(render, self._app.repo)
-        return DesiredApp(self._objects, whole, notices, self._unavailable, skipped, emptiness)
+        return DesiredApp(
+            self._objects, whole, notices, self._unavailable, skipped, emptiness, releases, looked_up
+        )
 
     def _learn_kinds(self, body: Json) -> None:
         if body["kind"] != kinds.CRD[1] or not isinstance(versions := dig(body, "spec", "versions"), list):
@@ -95,6 +115,7 @@ class Preparation:
 
     def _add(self, manifest: Manifest) -> None:
         policies.verify(manifest.body)
+        notices = len(self._notices)
         if (wish := policies.stated_in(manifest.body)).policy is policies.Policy.NEVER:
             self._skipped.add(ObjectId.of(manifest.body))
             self._notice(manifest, f"is neither applied nor pruned, as it has {wish.mark}")
@@ -122,9 +143,13 @@ class Preparation:
         if not self._permitted(manifest, key, depends_on + restart_on):
             return
         sensitive = manifest.sensitive or kind == kinds.SECRET
-        # Normalising moves fields, so the two renders are compared again.
-        redrawn = normalise(kind, manifest.redrawn, lambda _: None) if manifest.redrawn else None
-        unstable = tuple(differing_paths(normal, redrawn)) if redrawn else ()
+        probes, unstable = None, tuple[FieldPath, ...]()
+        if manifest.probes:  # Normalising moves fields, so the renders are compared again.
+            again = probed(
+                Manifest(normal, manifest.origin),
+                *(normalise(kind, each, lambda _: None) for each in manifest.probes),
+            )
+            probes, unstable = again.probes, again.unstable
         stable = body
         for path in unstable:
             stable = with_field(stable, path, None)
@@ -142,7 +167,11 @@ class Preparation:
             restart_on,
             run_key=storable(digest(stable.get("spec")), sensitive, self._key) if kind == kinds.JOB else "",
             unstable=unstable,
-            redrawn=redrawn,
+            is_plain=len(self._notices) == notices
+            and not (restart_on or probes)
+            and resource in self._discovery.versions(*kind).values(),
+            probes=probes,
+            recipes=recipes.of_fields(probes[0], unstable, self._release, self._key) if probes else "",
             kept_paths=tuple(parse_path(path) for rule in rules for path in rule.paths),
             kept_managers=tuple(manager for rule in rules for manager in rule.managers),
             context=digest([(rule.paths, rule.managers) for rule in rules])[:8] if rules else "",

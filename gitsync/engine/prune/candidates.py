@@ -208,6 +208,9 @@ class _Judge:
             self._release(key, f"it has {mark}")
         elif tool := other_tool(body):
             self._release(key, f"it now belongs to {tool}")
+        elif key[1:] in self._desired.looked_up:
+            # Else a chart that makes a Secret only while it finds none would make and drop it by turns.
+            self._keep(key, "stays, as the app's render reads it")
         elif ctx.app.prune == "never":
             self._keep(key, "Git has dropped it, and pruning is off")
         else:
@@ -275,7 +278,7 @@ class _Judge:
         doubts = {key: doubt_about(key, inventory[key], live) for key, live in sorted(self._live.items())}
         proposed = [key for key in doubts if self._needs_guarding(key, collateral, doubts[key])]
         # An approval covers what was shown. What has gone by itself since does not void it.
-        asked = consent.whatever or (standing is not None and consent.hold == standing.id)
+        asked = consent.by_flag or (standing is not None and consent.hold == standing.id)
         approved = self._uninstalling or (asked and (standing is None or set(proposed) <= set(held)))
         hold = None
         if proposed and not approved:

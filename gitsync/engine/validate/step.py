@@ -46,5 +46,13 @@ def step_for(
     deferred: bool = False,
 ) -> Step:
     desired, drift = candidate.desired, candidate.cause is Cause.CLUSTER
-    change = Change(desired.id, action, fields, str(desired.manifest.origin), drift, restarts_pods, note=note)
+    change = Change(
+        desired.id,
+        action,
+        fields,
+        str(desired.manifest.origin),
+        drift,
+        restarts_pods,
+        note=note or desired.note,
+    )
     return Step(desired, candidate.cause, candidate.entry, live, change, deferred=deferred)
