@@ -5,8 +5,9 @@ import json
 import os
 import signal
 import subprocess
+import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -19,13 +20,16 @@ SECRET = "a secret for benchmarks"
 
 
 @contextmanager
-def daemon(bench, namespace, app):
+def daemon(bench, namespace, *apps):
     settings = {
         "version": 1,
         "stateNamespace": namespace,
         "listen": "127.0.0.1:0",
         "webhook": {"secret": {"env": "WEBHOOK_SECRET"}},
-        "apps": [{"repo": bench.repo.url, "ref": "main", "namespace": namespace, "timeout": "30m"} | app],
+        "apps": [
+            {"repo": bench.repo.url, "ref": "main", "namespace": namespace, "timeout": "30m"} | app
+            for app in apps
+        ],
     }
     config, log = bench.folder / namespace / "gitsync.yaml", bench.folder / f"{namespace}.log"
     config.parent.mkdir(exist_ok=True)
@@ -100,6 +104,29 @@ class Daemon:
 
     def mebibytes(self, which="VmHWM"):
         return int((self._proc / "status").read_text().partition(f"{which}:")[2].split()[0]) / 1024
+
+    @contextmanager
+    def peak_with_children(self):
+        """Yields a list that ends up holding MiB. A page that several processes share counts once."""
+        peak, done = [0], threading.Event()
+
+        def of(proc):
+            with suppress(OSError, IndexError):
+                own = int((proc / "smaps_rollup").read_text().partition("Pss:")[2].split()[0]) / 1024
+                children = (pid for path in proc.glob("task/*/children") for pid in path.read_text().split())
+                return own + sum(of(Path("/proc", pid)) for pid in children)
+            return 0
+
+        def sample():
+            while not done.wait(0.1):
+                peak[0] = max(peak[0], of(self._proc))
+
+        (sampler := threading.Thread(target=sample)).start()
+        try:
+            yield peak
+        finally:
+            done.set()
+            sampler.join()
 
     def footprint(self):
         files = (path for path in self._bench.cache_of(self._namespace).rglob("*") if path.is_file())

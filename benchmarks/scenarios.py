@@ -7,6 +7,7 @@ from statistics import median
 
 from benchmarks import workload
 from benchmarks.bench import report, report_ratio, typical
+from benchmarks.charts import many_charts
 from benchmarks.daemon import daemon
 from tests.support.waiting import eventually
 
@@ -214,4 +215,4 @@ def _restart(bench, namespace, app):
     report("after a restart", f"{len(requests)} requests, {writes} writes", "no write", not writes)
 
 
-ALL = (commands, reactions, large_app, many_apps, many_overlays, endurance, long_history)
+ALL = (commands, reactions, large_app, many_apps, many_overlays, many_charts, endurance, long_history)
