@@ -8,7 +8,7 @@ from gitsync.model.yamltext import dump_yaml
 from tests.apply.helpers import container_of, notices
 from tests.charts.helpers import commit_chart, data, failure, healthy, map_of, secret_of, texts
 from tests.daemon.helpers import healthy_at, status_when
-from tests.support.manifests import job
+from tests.support.manifests import deployment, job
 from tests.support.waiting import eventually
 
 URL = 'printf "postgres://app:%s@%s" (randAlphaNum 16) .Values.host'
@@ -255,3 +255,26 @@ def test_a_draw_in_a_pods_annotations_restarts_it_at_each_upgrade_and_only_then(
     project.assert_settled()
     commit_chart(project, template, env={"A": "1"}, other=1)
     assert healthy(project).written == {"update": 1}
+
+
+def test_no_use_of_a_lost_authority_changes_while_drift_is_only_reported(project):
+    project.configure(drift="report", interval="1s")
+    commit_chart(project, *CERTIFICATES, host="web")
+    healthy(project)
+    backup, mark = project.get("Secret", "tls"), project.cluster.mark()
+    delete(project, "tls")
+    with project.daemon():
+        status_when(project, sync="OutOfSync", saying="was lost")
+        project.cluster.create(backup | {"metadata": backup["metadata"] | {"resourceVersion": None}})
+        status_when(project, sync="Synced")
+    assert is_consistent(project) and project.get("Secret", "tls")["data"] == backup["data"]
+    assert "webhook" not in [each.name for each in project.cluster.writes_since(mark)]
+
+
+def test_uses_in_a_later_wave_are_drawn_anew_too(project):
+    later = CERTIFICATES[1].replace("name: webhook", 'name: webhook, annotations: {gitsync.dev/wave: "1"}')
+    commit_chart(project, CERTIFICATES[0], later, host="old")
+    healthy(project)
+    commit_chart(project, CERTIFICATES[0], later, deployment("web", "slow-1"), host="new")
+    healthy(project, regenerate=True)
+    assert is_consistent(project)

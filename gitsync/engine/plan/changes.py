@@ -79,7 +79,7 @@ async def find_candidates(
         if rollout and entry and cause is not Cause.GIT and rollout.runs_again(key, entry, live is not None):
             cause = Cause.RERUN
         elif cause is None and desired.note:  # It shares a value that is drawn anew.
-            cause = Cause.CONTEXT
+            cause = Cause.CONTEXT if rollout and rollout.options.regenerate else Cause.CLUSTER
         elif cause is None and live and live.managers and _has_additions_by_hand(ctx, desired, live):
             cause = Cause.CLUSTER
         is_unseen = cause is Cause.CLUSTER and (

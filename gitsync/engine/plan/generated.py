@@ -51,6 +51,7 @@ class Field:
     is_drawn: bool  # from a random value, as opposed to a time or a salt
     fate: Fate
     value: Any = None  # to apply
+    is_due: bool = False  # it was to be drawn anew with others, which may have been written by now
     is_exact: bool = False  # each of its random parts is a kept one
 
     @property
@@ -111,8 +112,8 @@ async def with_generated_values(
     result = dict(objects)
     for field in fields:
         result[field.desired.id] = _with(result[field.desired.id], field)
-        is_to_stay = field.fate is not Fate.HOLD and field.desired.id.type not in kinds.RUN_ONCE
-        if is_to_stay and (rollout or field.fate is not Fate.NEW):
+        is_known = field.fate in (Fate.KEEP, Fate.REDRAW) or (rollout and field.fate is Fate.NEW)
+        if is_known and field.desired.id.type not in kinds.RUN_ONCE:
             last_seen[field.desired.id, field.path] = _Seen(
                 field.recipe, field.value, field.fate is Fate.REDRAW
             )
@@ -128,7 +129,7 @@ def settled(fields: Sequence[Field], regenerate: bool) -> list[Field]:
     )
     fields = [_valued(each, draws) for each in fields]
     anew = (Fate.LOST, Fate.HOLD) if regenerate else (Fate.LOST,)
-    if all(each.fate is Fate.KEEP for each in fields):
+    if not (is_due := any(each.is_due for each in fields)) and all(each.fate is Fate.KEEP for each in fields):
         return fields
     all_ties = ties([each.texts if each.is_secret else Draw("", "", "") for each in fields])
     # An authority that was drawn at the install may be looked up since, which is no change to what it signs.
@@ -147,7 +148,12 @@ def settled(fields: Sequence[Field], regenerate: bool) -> list[Field]:
     for index, field in enumerate(fields):
         if field.fate is Fate.NEW and not field.is_exact and all_ties[index] & kept_ties:
             fields[index] = replace(field, fate=Fate.HOLD)
-    group = tied_to([index for index, each in enumerate(fields) if each.fate in anew], all_ties)
+    starts = (
+        each.fate in anew
+        or (is_due and each.is_secret and each.live == get_field(each.desired.body, each.path))
+        for each in fields
+    )
+    group = tied_to([index for index, is_start in enumerate(starts) if is_start], all_ties)
     for index, field in enumerate(fields):
         is_checksum = field.is_drawn and not field.is_secret
         if index in group or (group and is_checksum):
@@ -159,8 +165,6 @@ def settled(fields: Sequence[Field], regenerate: bool) -> list[Field]:
 def _valued(field: Field, draws: Draws) -> Field:
     if field.fate is Fate.KEEP:
         return replace(field, value=field.live)
-    if field.fate is Fate.REDRAW:
-        return field
     value, is_exact, (drawn, stand_in, _) = get_field(field.desired.body, field.path), False, field.texts
     if drawn:
         text, is_exact = draws.filled(drawn, stand_in)
@@ -209,9 +213,8 @@ def _fields(
             value, is_in_place = earlier, False
         is_drawn = get_field(desired.probes[0], path) != get_field(desired.probes[1], path)
         field = Field(desired, path, value, is_in_place, recipe, is_drawn, Fate.KEEP)
-        if seen.is_due and value != seen.value:
-            yield replace(field, fate=Fate.REDRAW, value=seen.value)
-        elif value is ABSENT:
+        field = replace(field, is_due=seen.is_due and value != get_field(desired.body, path))
+        if value is ABSENT:
             had_it = (
                 entry
                 and entry.uid
