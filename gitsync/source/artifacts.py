@@ -44,13 +44,18 @@ class Artifacts:
                 return digest, tag
         raise SourceError(f"{self._url} has no tag {tag}. Check the address and ref, or push the tag.")
 
-    async def load(self, digest: str, tag: str, signed_by: SignedBy | None) -> Snapshot:
+    async def load(
+        self, digest: str, tag: str, signed_by: SignedBy | None, known: Snapshot | None
+    ) -> Snapshot:
+        """One that is known is verified too, as a key's file may have changed since."""
         if not DIGEST.fullmatch(digest):
             raise SourceError(f"{digest[:80]!r} is not an artifact of {self._url}. Give a full digest.")
         registry = self._registry
         with _fetching(f"{self._url}{tag and f':{tag}'} ({short(digest)})", "use"):
             if signed_by:
                 await self._verify(digest, signed_by)
+            if known:
+                return known
             manifest = Manifest.read(await self._cached(digest, partial(registry.manifest, digest)))
             contents = [
                 (layer, await self._cached(layer.digest, partial(registry.blob, layer, layer.size)))

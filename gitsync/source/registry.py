@@ -144,6 +144,11 @@ class Registry:
                 raise
             self._base = self._base.replace("https://", "http://", 1)
             answer = await ask()
+        if (
+            answer.status == 403 and self._authorization
+        ):  # So some registries refuse a login that has expired.
+            self._authorization = {}
+            answer = await ask()
         if answer.status == 401 and http.is_same_origin(answer.url, self._base):
             self._authorization = await self._authorize(answer.headers.get("www-authenticate", ""))
             answer = await ask()

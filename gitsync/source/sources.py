@@ -99,7 +99,7 @@ class Sources:
         """A given commit, from the cache; fetched if it is missing."""
         source = self._sources[source_key(app)]
         if snapshot := source.known(revision):
-            return snapshot
+            return await self._read_artifact(app, source, revision) if is_artifact(app.repo) else snapshot
         flights = source.lookups[revision]
         try:
             return await flights.join(lambda: self._look_up(app, source, revision))
@@ -164,7 +164,7 @@ class Sources:
             self._artifacts[endpoint] = Artifacts(endpoint)
         artifacts = self._artifacts[endpoint]
         digest, tag = (revision, "") if revision else await artifacts.resolve(app)
-        return source.known(digest, tag) or await artifacts.load(digest, tag, app.signed_by)
+        return await artifacts.load(digest, tag, app.signed_by, source.known(digest, tag))
 
     def _find(self, job: Job, app: App, revision: str | None) -> tuple[Repository | None, Snapshot]:
         if (url := _git_url(app)) is None:

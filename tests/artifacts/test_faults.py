@@ -7,6 +7,8 @@ import ssl
 import tarfile
 
 import pytest
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
 from gitsync.config.base import SecretRef
 from gitsync.source import http, layers
@@ -14,7 +16,7 @@ from gitsync.source.logins import in_docker_config
 from gitsync.source.sources import Sources
 from tests.render.helpers import run
 from tests.source.helpers import app, refusal, text
-from tests.support.registry import StandInRegistry, archive, digest_of
+from tests.support.registry import MANIFEST, StandInRegistry, archive, digest_of
 
 GOOD = archive({"a.yaml": "one"})
 PLAIN = archive({"a.yaml": "one", "b.yaml": "two"}, "w")
@@ -90,6 +92,38 @@ async def test_a_password_does_not_follow_a_blob_to_another_host(registry, sourc
         auth = {"username": "robot", "token": {"env": "REGISTRY_TOKEN"}}
         assert text(await sources.fetch(app(registry.address, auth=auth))) == "one"
     assert [login for _, login in storage.requests] == [None]
+
+
+async def test_a_login_that_has_expired_is_read_again(registry, sources, monkeypatch):
+    shop = app(registry.address, auth={"username": "robot", "token": {"env": "REGISTRY_TOKEN"}})
+    for password in ("canary-first", "canary-second"):
+        monkeypatch.setenv("REGISTRY_TOKEN", password)
+        registry.expired = registry.login
+        registry.login = "Basic " + base64.b64encode(f"robot:{password}".encode()).decode()
+        registry.push("latest", archive({"a.yaml": password}))
+        assert text(await sources.fetch(shop)) == password
+
+
+async def test_a_replaced_key_no_longer_vouches_for_what_is_in_memory(registry, sources, tmp_path):
+    def new_key():
+        key, form = ec.generate_private_key(ec.SECP256R1()), serialization.PublicFormat.SubjectPublicKeyInfo
+        (tmp_path / "cosign.pub").write_bytes(key.public_key().public_bytes(serialization.Encoding.PEM, form))
+        return key
+
+    digest = registry.push("latest", GOOD)
+    critical = {"type": "cosign container image signature", "image": {"docker-manifest-digest": digest}}
+    message = json.dumps({"critical": critical}).encode()
+    signature = base64.b64encode(new_key().sign(message, ec.ECDSA(hashes.SHA256()))).decode()
+    layer = registry.add("text/json", message) | {
+        "annotations": {"dev.cosignproject.cosign/signature": signature}
+    }
+    manifest = registry.add(MANIFEST, json.dumps({"layers": [layer]}).encode())
+    registry.tags[f"{digest.replace(':', '-')}.sig"] = manifest["digest"]
+    shop = app(registry.address, signed_by={"cosignKeys": [str(tmp_path / "cosign.pub")]})
+    assert await sources.fetch(shop) is await sources.at(shop, digest)
+    new_key()
+    assert "no valid signature" in await refusal(sources.fetch(shop))
+    assert "no valid signature" in await refusal(sources.at(shop, digest))
 
 
 async def test_the_cache_serves_while_the_registry_is_down_and_mends_itself(registry, sources, cache):

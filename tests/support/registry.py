@@ -102,6 +102,7 @@ class StandInRegistry(ThreadingHTTPServer):
         self.address = f"oci://{self.host}/acme/shop"
         self.tags, self.blobs, self.referrers, self.requests = {}, {}, {}, []
         self.login = None  # the Authorization header that it demands
+        self.expired = None  # one that gets a 403, as from ECR
         self.failing = None  # a pattern of the paths that get a 503
         self.blobs_at = None  # the registry that it redirects to for them
         if tls:
@@ -139,6 +140,8 @@ class _Handler(BaseHTTPRequestHandler):
         registry, url, login = self.server, urlsplit(self.path), self.headers["Authorization"]
         registry.requests.append((self.path, login))
         *_, kind, name = url.path.split("/")
+        if login and login == registry.expired:
+            return 403, {}, b""
         if registry.login and login != registry.login:
             return 401, {"WWW-Authenticate": 'Basic realm="tests"'}, b""
         if registry.failing and re.search(registry.failing, self.path):
