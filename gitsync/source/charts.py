@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import IO
-from urllib.parse import urljoin
+from urllib.parse import urljoin, urlsplit
 
 from gitsync.config.app import App
 from gitsync.model import versions
@@ -97,9 +97,9 @@ class Charts:
 
     async def _pull_archive(self, index: Endpoint, archive: Archive, version: str, max_bytes: int) -> bytes:
         if "://" not in archive.url:
-            place = index.to(urljoin(f"{index.url}/", archive.url))
-        elif (mirror := self.mirrors.find(archive.url)) and http.is_same_origin(mirror, index.url):
-            place = index.to(urls.display(mirror))
+            place = index.to(_below(index.url, archive.url))
+        elif http.is_same_origin(mirror := urls.display(self.mirrors.find(archive.url) or ""), index.url):
+            place = index.to(mirror)
         else:
             place = index.to(archive.url).through(self.mirrors)
         if place.url.startswith("oci://"):
@@ -141,7 +141,7 @@ async def _fetch_index(endpoint: Endpoint, known: _Indexed, is_enough: Callable[
     if last and "etag" in last.headers:
         headers["If-None-Match"] = last.headers["etag"]
     with _scratch_file() as file:
-        url = f"{endpoint.url}/index.yaml"
+        url = _below(endpoint.url, "index.yaml")
         answer = await http.request(url, headers, endpoint.ca_file, MAX_INDEX_BYTES, into=file)
         if answer.status == 304 and last:
             answer = last
@@ -152,6 +152,16 @@ async def _fetch_index(endpoint: Endpoint, known: _Indexed, is_enough: Callable[
             index = await asyncio.to_thread(read_index, file)
     known.index, known.answer, known.asked_at, known.is_doubted = index, answer, started, False
     return index
+
+
+def _below(repository: str, path: str) -> str:
+    """A query in the repository's address is a credential, such as a signed token, and stays on its host."""
+    folder, _, query = repository.partition("?")
+    try:
+        url = urljoin(f"{folder.rstrip('/')}/", path)
+    except ValueError:
+        return path  # The request says what is wrong with it.
+    return urlsplit(url)._replace(query=query).geturl() if query and http.is_same_origin(url, folder) else url
 
 
 def _scratch_file() -> IO[bytes]:
@@ -168,9 +178,12 @@ def _authorization(endpoint: Endpoint) -> dict[str, str]:
 
 
 def _entry(index: Index, name: str, version: str) -> Archive | None:
-    """As for Helm, 1.2.3 also names v1.2.3 and 1.2.3+build."""
+    """As for Helm, 1.2.3 also names v1.2.3 and 1.2.3+build, and 1.2.0 names 1.2."""
     listed = index.get(name, {})
-    return listed.get(version) or listed.get(versions.newest(version, listed) or "")
+    if version in listed:
+        return listed[version]
+    whole = {f"{each}.0": archive for each, archive in listed.items() if each.count(".") == 1} | listed
+    return whole.get(versions.newest(version, whole) or "")
 
 
 def _check_digest(archive: Archive, *digests: str) -> None:

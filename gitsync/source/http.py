@@ -5,7 +5,8 @@ import hashlib
 import io
 import ipaddress
 import ssl
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -26,8 +27,10 @@ if TYPE_CHECKING:
     import httpx
 
 TIMEOUT = 120
+MAX_REDIRECTS = 10
 REQUESTS = HostLimits(per_host=8, shared=16)
 
+_PORTS = {"http": 80, "https": 443, "oci": 443}
 _NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE", "PACKET_LENGTH_TOO_LONG")
 
 
@@ -101,7 +104,7 @@ async def request(
 ) -> Answer:
     """Any status is an answer. The SourceError for no answer holds only the cause and the next step.
 
-    A redirect to another host is followed without the Authorization header.
+    A redirect to another host is followed without the Authorization header, and never with a form.
     """
     import httpx
 
@@ -111,10 +114,7 @@ async def request(
         async with (
             REQUESTS.slot(urls.host_of(url)),
             asyncio.timeout(TIMEOUT),
-            httpx.AsyncClient(
-                verify=trust, timeout=STALLED_SECONDS, follow_redirects=True, trust_env=not is_loopback(url)
-            ) as client,
-            client.stream(method, url, headers=headers, data=form) as response,
+            _followed(httpx.Request(method, url, headers=headers, data=form), trust) as response,
         ):
             page = response.links.get("next", {}).get("url", "")
             answer = Answer(response.status_code, response.headers, str(response.url), page)
@@ -127,6 +127,50 @@ async def request(
         raise _explained(error) from None
     except OSError as error:
         raise SourceError(f"{error.strerror}. Check the temporary folder (TMPDIR).") from None
+
+
+@asynccontextmanager
+async def _followed(asked: "httpx.Request", trust: ssl.SSLContext) -> AsyncIterator["httpx.Response"]:
+    """Redirects are followed here, as each host may need another proxy."""
+    import httpx
+
+    for _ in range(MAX_REDIRECTS + 1):
+        url = str(asked.url)
+        async with (
+            httpx.AsyncClient(
+                verify=trust, timeout=STALLED_SECONDS, proxy=proxy_for(url), trust_env=False
+            ) as client,
+            aclosing(await client.send(asked, stream=True)) as response,
+        ):
+            then = response.next_request
+            if then is None or (then.method == "POST" and not is_same_origin(url, str(then.url))):
+                yield response
+                return
+        asked = then
+    raise httpx.TooManyRedirects("")
+
+
+def proxy_for(url: str) -> str | None:
+    """As Helm chooses it. httpx alone heeds ALL_PROXY, and knows no networks in NO_PROXY."""
+    from urllib.request import getproxies_environment
+
+    proxies, (scheme, host, port) = getproxies_environment(), _origin(url)
+    if not (proxy := proxies.get(scheme)) or is_loopback(url):
+        return None
+    for exempt in proxies.get("no", "").split(","):
+        name = exempt.strip().lower().lstrip("*.")
+        if exempt.strip() == "*" or (
+            name and any(each.endswith(f".{name}") for each in (f".{host}", f".{host}:{port}"))
+        ):
+            return None
+        with suppress(ValueError):
+            if ipaddress.ip_address(host) in ipaddress.ip_network(name, strict=False):
+                return None
+    if proxy.startswith("socks") and "://" in proxy:
+        raise SourceError(
+            f"{scheme.upper()}_PROXY is a SOCKS proxy. Give an HTTP proxy, or list {host} in NO_PROXY."
+        )
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 async def _copy(response: "httpx.Response", target: IO[bytes], max_bytes: int) -> str:
@@ -163,8 +207,13 @@ def is_same_origin(one: str, other: str) -> bool:
     return _origin(one) == _origin(other)
 
 
-def _origin(url: str) -> tuple[str, str]:
-    return url.partition(":")[0].lower(), urls.host_of(url)
+def _origin(url: str) -> tuple[str, str, int | None]:
+    """Of the host that a request would reach: an `@` after a `?` or `#` ends no user name."""
+    try:
+        parts = urlsplit(url)
+        return parts.scheme, parts.hostname or "", parts.port or _PORTS.get(parts.scheme)
+    except ValueError:
+        return "", url, None
 
 
 def _trust(ca_file: str | None) -> ssl.SSLContext:
@@ -180,6 +229,8 @@ def _trust(ca_file: str | None) -> ssl.SSLContext:
 @lru_cache(maxsize=16)
 def _context(file: Path | None, _changed_at: int) -> ssl.SSLContext:
     context = ssl.create_default_context()
+    # As for Helm, an intermediate authority may be the one that is trusted, under any version of Python.
+    context.verify_flags = context.verify_flags & ~ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
     if file:
         context.load_verify_locations(file)
     return context

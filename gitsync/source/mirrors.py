@@ -30,7 +30,8 @@ class Mirrors:
         target, rest = self.prefixes[prefix], written[len(_closed(prefix)) :]
         if _closed(prefix).endswith("/") and not target.endswith(":"):
             target = f"{target.rstrip('/')}/" if rest else target.rstrip("/")
-        called = _closed(target) + rest
+        start = _closed(target) if rest else target
+        called = start + (rest.removeprefix("/") if start.endswith("/") else rest)
         if ".." in re.split(r"[/\\]", unquote(called[len(target) - 1 :])):
             raise SourceError(f"{written} would lead out of its mirror. Write it without `..`.")
         return called

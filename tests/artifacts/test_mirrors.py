@@ -49,6 +49,8 @@ async def rendered(folder, mirrors, files, **settings):
         ("https://a.example/acme", "https://m.example/ours"),
         ("https://a.example/acme/one.git", "file:///srv/one.git"),
         ("https://a.example.org/x.git", None),
+        ("https://a.example", "https://m.example"),
+        ("oci://r.example/own/web", "oci://own.example/web"),
         ("git@a.example:acme/x.git", "https://m.example/acme/x.git"),
         ("oci://r.example/charts/web", "oci://m.example/cache/charts/web"),
     ],
@@ -60,6 +62,7 @@ def test_the_longest_prefix_wins(url, called):
         "https://a.example/acme/one": "file:///srv/one",
         "git@a.example:": "https://m.example",
         "oci://r.example": "oci://m.example/cache",
+        "oci://r.example/own": "oci://own.example",
     }
     assert Mirrors(prefixes).find(url) == called
 
