@@ -64,7 +64,7 @@ async def find_candidates(
     rollout: Rollout | None = None,
     only: Collection[ObjectId] | None = None,
 ) -> Changes:
-    objects = await with_generated_values(ctx, objects, inventory, rollout)
+    objects = await with_generated_values(ctx, objects, inventory, rollout, remember=only is None)
     objects = {**objects, **await mark_autoscaled(ctx, objects, inventory)}
     reloads = Reloads(ctx, objects, inventory, installed)
     objects |= await reloads.stamped()

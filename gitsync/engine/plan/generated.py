@@ -89,7 +89,12 @@ class _Seen(NamedTuple):
 
 
 async def with_generated_values(
-    ctx: Context, objects: Mapping[ObjectId, Desired], inventory: Inventory, rollout: Rollout | None
+    ctx: Context,
+    objects: Mapping[ObjectId, Desired],
+    inventory: Inventory,
+    rollout: Rollout | None,
+    *,
+    remember: bool,
 ) -> Mapping[ObjectId, Desired]:
     """Raises ManifestError for a rollout that a person must decide on."""
     fields, last_seen = list[Field](), ctx.cluster.generated[ctx.app.name]
@@ -113,7 +118,7 @@ async def with_generated_values(
     for field in fields:
         result[field.desired.id] = _with(result[field.desired.id], field)
         is_known = field.fate in (Fate.KEEP, Fate.REDRAW) or (rollout and field.fate is Fate.NEW)
-        if is_known and field.desired.id.type not in kinds.RUN_ONCE:
+        if remember and is_known and field.desired.id.type not in kinds.RUN_ONCE:
             last_seen[field.desired.id, field.path] = _Seen(
                 field.recipe, field.value, field.fate is Fate.REDRAW
             )
