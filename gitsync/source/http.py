@@ -166,10 +166,6 @@ def proxy_for(url: str) -> str | None:
         with suppress(ValueError):
             if ipaddress.ip_address(host) in ipaddress.ip_network(name, strict=False):
                 return None
-    if proxy.startswith("socks") and "://" in proxy:
-        raise SourceError(
-            f"{scheme.upper()}_PROXY is a SOCKS proxy. Give an HTTP proxy, or list {host} in NO_PROXY."
-        )
     return proxy if "://" in proxy else f"http://{proxy}"
 
 

@@ -13,6 +13,7 @@ from gitsync.source import chart_index, http
 from gitsync.source.chart_index import Archive, read_index
 from gitsync.source.charts import Charts
 from gitsync.source.http import Endpoint
+from tests.cluster.outside import tunnel
 from tests.render.helpers import FileServer, run
 from tests.support.registry import StandInRegistry
 
@@ -118,3 +119,12 @@ async def test_the_trusted_certificate_need_not_be_a_root(tmp_path):
     with StandInRegistry(tls) as registry:
         answer = await http.request(f"https://{registry.host}/tags/list", {}, str(tmp_path / "tls.pem"), 100)
     assert answer.status == 200
+
+
+async def test_a_request_goes_through_a_socks_proxy(registry, no_proxies, monkeypatch):
+    monkeypatch.setattr(http, "is_loopback", lambda _: False)
+    port = int(registry.host.rpartition(":")[2])
+    async with tunnel("socks5", port) as (url, asked):
+        monkeypatch.setenv("HTTP_PROXY", url)
+        await http.request(f"http://localhost:{port}/v2/shop/tags/list", {}, None, 100)
+    assert (asked, len(registry.requests)) == (["localhost"], 1)
