@@ -22,7 +22,7 @@ COPY gitsync /src/gitsync
 RUN export SSL_CERT_FILE="${CA_BUNDLE}" PIP_CERT="${CA_BUNDLE}" \
  && python3 -m venv /opt/gitsync/venv \
  && pip install --no-cache-dir --constraint /src/constraints.txt /src \
- && gitsync tools install kustomize helm sops \
+ && gitsync tools install \
  && chmod -R a+rX /opt/gitsync
 
 FROM runtime

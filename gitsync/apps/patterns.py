@@ -33,7 +33,9 @@ class Pattern:
         """A directory that stays keeps the identical App."""
         tip, known = self._tips.of(self.app), self._by_directory
         if tip.snapshot is None or tip.snapshot.tree is not self._tree:
-            directories = _matching(self.app.path, tip.snapshot.tree) if tip.snapshot else self._recorded()
+            directories = (
+                matching_directories(self.app.path, tip.snapshot.tree) if tip.snapshot else self._recorded()
+            )
             self._by_directory = {
                 each: known[each] if each in known else self._app_for(each) for each in directories
             }
@@ -72,7 +74,7 @@ def could_make(pattern: App, name: str) -> bool:
     return fnmatchcase(name, pattern.name.replace(DIR, "*"))
 
 
-def _matching(pattern: str, tree: Tree) -> list[str]:
+def matching_directories(pattern: str, tree: Tree) -> list[str]:
     directories = [""]
     for part in pattern.split("/"):
         directories = [

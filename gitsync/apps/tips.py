@@ -77,6 +77,13 @@ class Tips:
             self._first_fetches[key] = asyncio.create_task(self.fetch(app))
         return asyncio.shield(self._first_fetches[key])
 
+    async def known(self, app: App) -> Snapshot:
+        """The last one seen, even if a fetch has failed since. Fetches if nobody has yet."""
+        tip = self._tips.get(source_key(app)) or await self.fetch_once(app)
+        if tip.snapshot is None:
+            raise tip.error or GitsyncError("the source has not been read")
+        return tip.snapshot
+
     async def snapshot(self, app: App) -> Snapshot:
         tip = await self.fetch_once(app)
         if tip.error:
@@ -88,6 +95,8 @@ class Tips:
         """It is no longer polled, so what was last seen will soon be wrong."""
         self._tips.pop(source, None)
         self._asked_at.pop(source, None)
+        if source in self._first_fetches and self._first_fetches[source].done():
+            del self._first_fetches[source]
 
     async def close(self) -> None:
         for task in self._first_fetches.values():

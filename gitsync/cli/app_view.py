@@ -60,6 +60,12 @@ def _facts(view: AppView, now: datetime) -> Iterator[tuple[str, str]]:
     source += [f"ref {target.ref}"] if target.ref else []
     source += [f"path {target.path}"] if target.path not in ("", ".") else []
     yield "Source", ", ".join(source)
+    if lineage := status.lineage:
+        declared = f"{lineage.kind} {'/'.join(filter(None, (lineage.namespace, lineage.name)))}"
+        yield (
+            "Parent",
+            f"{lineage.parent}, which {'no longer declares' if lineage.is_gone else 'declares'} {declared}",
+        )
     if commit := status.commit:
         author = f" ({commit.author})" if commit.author else ""
         yield "Revision", f"{short(commit.revision)} {commit.subject}{author}"

@@ -26,6 +26,7 @@ def diff(
     namespace: options.Namespace = None,
     values: options.Values = None,
     mirror: options.Mirror = None,
+    children: options.Children = False,
     output: Annotated[
         Literal["text", "json", "markdown"],
         typer.Option("--output", "-o", help="Markdown is a comment for a pull request."),
@@ -50,22 +51,7 @@ def diff(
     from gitsync.cli.target import Target
     from gitsync.cli.words import counted
 
-    overrides = {"create_namespace": create_namespace, "prune": prune, "recreate": recreate}
-    target = Target(
-        apps or (),
-        config,
-        source,
-        ref,
-        path,
-        name,
-        namespace,
-        values or (),
-        trust_ref,
-        overrides,
-        semver,
-        mirror or (),
-        is_preview=True,
-    )
+    target = Target.of(locals(), is_preview=True)
     setup = target.setup(kubeconfig, context, state_namespace)
     previews, failures = run_async(_previews(setup, target.names, adopt))
     errors = {app: str(error) for app, error in failures.items()}

@@ -1,4 +1,4 @@
-"""gitsync trigger, suspend, resume, approve and rollback. Each leaves a request in the app's state."""
+"""gitsync trigger, suspend, resume, approve, rollback and adopt. Each leaves a request in the app's state."""
 
 from typing import Annotated
 
@@ -97,3 +97,20 @@ def rollback(
 
     where = Where(kubeconfig, context, state_namespace, namespace, config)
     operate(where, app, lambda operator: operator.rollback(to))
+
+
+def adopt(
+    app: options.AppName,
+    back: Annotated[bool, typer.Option("--back", help="Hand it back: gitsync writes nothing more.")] = False,
+    config: options.StateConfig = None,
+    namespace: options.LookIn = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    state_namespace: options.StateNamespace = None,
+) -> None:
+    """Take an app and its children over from Flux or Argo CD. Stop that tool first."""
+    from gitsync.cli.operations import operate
+    from gitsync.cli.records import Where
+
+    where = Where(kubeconfig, context, state_namespace, namespace, config)
+    operate(where, app, lambda operator: operator.adopt(back))

@@ -15,7 +15,7 @@ from gitsync.model.errors import GitsyncError, UsageError
 from gitsync.model.status import Outcome, SyncStatus
 from gitsync.state.overview import AppView
 from gitsync.state.record import Attempt
-from gitsync.state.requests import Approval, Pin, Resumption, Suspension, Trigger
+from gitsync.state.requests import Adoption, Approval, Pin, Resumption, Suspension, Trigger
 
 MAX_REASON_LENGTH = 500
 
@@ -72,6 +72,10 @@ class Operator:
     async def approve(self) -> None:
         view, held = self.view, self.view.record.held()
         if not view.status.hold:
+            if below := [each.name for each in self.records.overview.descendants(view) if each.status.hold]:
+                raise GitsyncError(
+                    f"{view.name} has no prune of its own. Approve each below it: {', '.join(below)}"
+                )
             raise GitsyncError(f"{view.name} has no prune to approve. See `gitsync status {view.name}`")
         await self.records.request(view, "approve", Approval(hold=view.status.hold.id))
         result(
@@ -107,6 +111,25 @@ class Operator:
         result(f"Pinned {view.name} to {short(commit.revision)}{subject}")
         say(f"New commits are not applied until `gitsync resume {view.name}`.")
         self._tell_delays(" --keep-pin")
+
+    async def adopt(self, back: bool) -> None:
+        view = self.view
+        if not (view.status.lineage or view.status.children):
+            raise GitsyncError(f"{view.name} is in no tree of apps. Give it `adopt: true`, or suspend it")
+        self._need_daemon("Run `gitsync sync --adopt`")
+        adoption, views = (
+            Adoption(back=back, by=await self.records.user()),
+            [view, *self.records.overview.descendants(view)],
+        )
+        for each in views if back else views[::-1]:  # So that no child of an adopted app is still on trial.
+            await self.records.request(each, "adopt", adoption)
+        apps = view.name + (f" and {counted(len(views) - 1, 'app')} below it" if views[1:] else "")
+        result(
+            f"Handed {apps} back; start the other tool again"
+            if back
+            else f"Asked the daemon to take over {apps}"
+        )
+        self._tell_delays()
 
     def _need_daemon(self, instead: str) -> None:
         if not has_daemon(self.view):

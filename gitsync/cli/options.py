@@ -128,6 +128,9 @@ Prune = Annotated[
     Literal["guarded", "always", "never"] | None,
     typer.Option("--prune", help="What happens to objects that the source drops; by default guarded."),
 ]
+Children = Annotated[
+    bool, typer.Option("--children", help="What it declares becomes apps: gitsync's, Flux's and Argo CD's.")
+]
 Recreate = Annotated[bool, typer.Option("--recreate", help="Replace objects whose immutable fields change.")]
 Adopt = Annotated[
     bool, typer.Option("--adopt", help="Take over from another tool, or from another source of this app.")

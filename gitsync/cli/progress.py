@@ -39,6 +39,8 @@ class Progress:
         self._written: Counter[str] = Counter()
 
     def on_event(self, event: Event) -> None:
+        if isinstance(event, SyncStarted):
+            self.app_count = max(self.app_count, len({*self._written, event.app}))
         match event:
             case SyncStarted(app, _, commit, planned):
                 self._active[app] = event

@@ -27,6 +27,7 @@ def render(
     namespace: options.Namespace = None,
     values: options.Values = None,
     mirror: options.Mirror = None,
+    children: options.Children = False,
     output: Annotated[
         Literal["yaml", "json"], typer.Option("--output", "-o", help="JSON is a v1 List.")
     ] = "yaml",
@@ -45,20 +46,7 @@ def render(
     from gitsync.cli.target import Target
     from gitsync.model.yamltext import dump_yaml
 
-    target = Target(
-        apps or (),
-        config,
-        source,
-        ref,
-        path,
-        name,
-        namespace,
-        values or (),
-        trust_ref,
-        {},
-        semver,
-        mirror or (),
-    )
+    target = Target.of(locals())
     objects = run_async(_rendered(target.setup(), target.names))
     if output == "json":
         write_result(json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}, indent=2) + "\n")
@@ -67,27 +55,23 @@ def render(
 
 
 async def _rendered(setup: "Setup", names: Sequence[str]) -> list[Json]:
-    from gitsync.apps.registry import Registry
-    from gitsync.apps.tips import Tips
     from gitsync.cli.each_app import combined, for_each_app
-    from gitsync.render.renderer import Renderer
-
-    tips = Tips(lambda _: None, setup.stdin, setup.mirrors_with(setup.settings))
-    registry, renderer = Registry(tips, lambda _: None), Renderer(charts=tips.charts)
+    from gitsync.cli.no_cluster import without_cluster
 
     async def manifests(app: "App") -> Sequence[Json]:
-        rendered = await renderer.render(await tips.versions.exact(app), (await tips.snapshot(app)).tree)
+        child = offline.registry.trees and offline.registry.trees.children.get(app.name)
+        if child and child.translated.is_unread:
+            say(f"note: {app.name} is left out: {child.translated.notes[-1]}")
+            return []
+        rendered = await offline.render(app)
         for notice in rendered.notices:
             say(f"note: {app.name}: {notice}" if len(apps) > 1 else f"note: {notice}")
         with masking(rendered.masks):
             return [mask_object(each.body, sensitive=each.sensitive) for each in rendered.manifests]
 
-    try:
-        registry.configure(setup.settings.apps)
-        apps = await registry.select(names)
+    async with without_cluster(setup) as offline:
+        apps = await offline.select(names)
         results, failures = await for_each_app(apps, manifests)
-    finally:
-        await tips.close()
     if failures:
         raise combined(failures, len(apps))
     return [manifest for result in results for manifest in result]

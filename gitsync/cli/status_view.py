@@ -35,7 +35,9 @@ class Report:
 
     @classmethod
     def of(cls, records: Records, app: str | None) -> "Report":
-        views = records.apps() if app is None else [records.app(app)]
+        views = (
+            records.apps() if app is None else [view := records.app(app), *records.overview.descendants(view)]
+        )
         return cls(views, records.overview.daemon(views), datetime.now(UTC), in_depth=app is not None)
 
     @property
@@ -51,13 +53,25 @@ class Report:
             return [*lines, line(_NO_APPS)]
         if self.in_depth:
             closing = _CLOSINGS[self.daemon if has_daemon(self.views[0]) else "none"]
-            return [*lines, *app_lines(self.views[0], self.now), BLANK, line(Span(closing, "dim"))]
-        return [*lines, *self._table(width), BLANK, line(self._tally(), " ", _CLOSINGS[self.daemon])]
+            below = (
+                [BLANK, line(Span("Apps below it", "bold")), *self._table(self.views[1:], width)]
+                if self.views[1:]
+                else []
+            )
+            return [*lines, *app_lines(self.views[0], self.now), *below, BLANK, line(Span(closing, "dim"))]
+        return [
+            *lines,
+            *self._table(self.views, width),
+            BLANK,
+            line(self._tally(), " ", _CLOSINGS[self.daemon]),
+        ]
 
-    def _table(self, width: int | None) -> Iterator[Line]:
-        views = sorted(self.views, key=_urgency)
+    def _table(self, shown: list[AppView], width: int | None) -> Iterator[Line]:
+        depths, views = zip(*_in_trees(shown), strict=True)
         qualify = len({view.state_namespace for view in views}) > 1
-        header, *rows = table(_HEADERS, [self._row(view, qualify) for view in views], width)
+        header, *rows = table(
+            _HEADERS, [self._row(*each, qualify) for each in zip(views, depths, strict=True)], width
+        )
         yield header
         for view, row in zip(views, rows, strict=True):
             yield row
@@ -68,10 +82,10 @@ class Report:
             if step := next_step(view, self.now):
                 yield line(Span("Next: ", "bold"), step, indent=2)
 
-    def _row(self, view: AppView, qualify: bool) -> list[str | Span]:
+    def _row(self, view: AppView, depth: int, qualify: bool) -> list[str | Span]:
         status = view.status
         return [
-            Span(f"{view.name} ({view.state_namespace})" if qualify else view.name, "bold"),
+            Span("- " * depth + view.name + (f" ({view.state_namespace})" if qualify else ""), "bold"),
             state(status.sync),
             state(status.health),
             short(view.revision),
@@ -82,6 +96,24 @@ class Report:
     def _tally(self) -> str:
         good, total = sum(view.ok for view in self.views), counted(len(self.views), "app")
         return f"{total if good == len(self.views) else f'{good} of {total}'} synced and healthy."
+
+
+def _in_trees(views: list[AppView]) -> Iterator[tuple[int, AppView]]:
+    """Each under its parent, with its depth. A parent ranks as its worst descendant."""
+    by_name = {(view.state_namespace, view.name): view for view in views}
+    below: dict[tuple[str, str] | None, list[tuple[str, str]]] = {}
+    placed: set[tuple[str, str]] = set()
+    for key in sorted(by_name, key=lambda key: _urgency(by_name[key])):
+        while key not in placed:
+            placed.add(key)
+            parent = key[0], by_name[key].parent or ""
+            below.setdefault(parent if parent in by_name else None, []).append(key)
+            key = parent if parent in by_name else key
+    pending = [(0, key) for key in below.pop(None, [])[::-1]]
+    while pending or below:  # Records that are written in turn may name each other for a moment.
+        depth, key = (pending := pending or [(0, each) for each in below.popitem()[1]]).pop()
+        yield depth, by_name[key]
+        pending += ((depth + 1, each) for each in below.pop(key, [])[::-1])
 
 
 def _urgency(view: AppView) -> tuple[bool, ...]:

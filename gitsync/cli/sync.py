@@ -21,6 +21,7 @@ def sync(
     namespace: options.Namespace = None,
     values: options.Values = None,
     mirror: options.Mirror = None,
+    children: options.Children = False,
     no_wait: Annotated[bool, typer.Option("--no-wait", help="End once everything is applied.")] = False,
     timeout: Annotated[
         float | None,
@@ -55,20 +56,7 @@ def sync(
             f"--ref would sync something other than {config} says. Change the ref there, "
             "or preview it with `gitsync diff --ref`"
         )
-    overrides = {"create_namespace": create_namespace, "prune": prune, "recreate": recreate}
-    target = Target(
-        apps or (),
-        config,
-        source,
-        ref,
-        path,
-        name,
-        namespace,
-        values or (),
-        overrides=overrides,
-        semver=semver,
-        mirrors=mirror or (),
-    )
+    target = Target.of(locals())
     setup = target.setup(kubeconfig, context, state_namespace)
     how = SyncOptions(
         wait=not no_wait,

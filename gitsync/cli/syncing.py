@@ -25,7 +25,7 @@ async def sync_once(setup: Setup, names: Sequence[str], options: SyncOptions) ->
         if not apps:
             raise UsageError("no directory matches the path, so there is no app to sync. Check the path")
         progress.app_count = len(apps)
-        results = await sync_apps(runtime, apps, options)
+        results = await sync_apps(runtime, apps, options, names)
     if text := problems(results):
         say_error(text)
     show([closing_line(results, time.monotonic() - started)])

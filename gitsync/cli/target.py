@@ -41,6 +41,24 @@ class Target:
     mirrors: Sequence[str] = ()
     is_preview: bool = False
 
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any], *, is_preview: bool = False) -> "Target":
+        """From a command's arguments, by the names that all those commands have for them."""
+        return cls(
+            names=arguments["apps"] or (),
+            values=arguments["values"] or (),
+            mirrors=arguments["mirror"] or (),
+            trust_ref=arguments.get("trust_ref", False),
+            overrides={
+                key: arguments.get(key) for key in ("create_namespace", "prune", "recreate", "children")
+            },
+            is_preview=is_preview,
+            **{
+                key: arguments[key]
+                for key in ("config", "source", "ref", "path", "name", "namespace", "semver")
+            },
+        )
+
     def setup(
         self, kubeconfig: str | None = None, context: str | None = None, state_namespace: str | None = None
     ) -> Setup:
@@ -79,7 +97,8 @@ class Target:
 
     def _adjusted(self, app: App) -> App:
         app = app.model_copy(update={"namespace": app.namespace or self.namespace})
-        if self.names and not any(could_make(app, name) for name in self.names):
+        may_have_it = app.children or any(could_make(app, name) for name in self.names)
+        if self.names and not may_have_it:
             return app
         if self.ref is not None and self.ref != app.ref:
             if (app.renderer or app.decryption) and not self.trust_ref:
@@ -88,14 +107,23 @@ class Target:
                     f"app {app.name}: whoever wrote {self.ref} could {power}. "
                     "If you trust that ref, add --trust-ref"
                 )
-            app = _checked(app.model_copy(update={"ref": self.ref, "semver": None, "tag_filter": None}))
+            app = _checked(
+                app.model_copy(
+                    update={
+                        "ref": self.ref,
+                        "semver": None,
+                        "tag_filter": None,
+                        "previews": app.ref or "HEAD",
+                    }
+                )
+            )
         return app.model_copy(update=self._given())
 
     def _given(self) -> dict[str, Any]:
         return {key: value for key, value in self.overrides.items() if value}
 
     def _app(self, source: str) -> App:
-        if self.names:
+        if self.names and not self.overrides.get("children"):
             raise UsageError(
                 f"APP chooses among the apps of -c FILE. With --from, say --name {self.names[0]}"
             )
@@ -107,6 +135,7 @@ class Target:
                 name=_default_name(repo, path) if self.name is None else self.name,
                 repo=repo,
                 ref=ref,
+                previews="HEAD" if self.is_preview and ref else None,
                 semver=self.semver,
                 path=path,
                 namespace=self.namespace,
@@ -129,9 +158,10 @@ class Target:
             return source, path
         local = Path(os.path.realpath(os.path.expanduser(source)))  # noqa: PTH111 (never raises)
         if source and local.is_dir():
-            root = (
-                _checkout_around(local) if self.ref or self.semver or _has_base_above(local / path) else local
+            is_part = (
+                self.ref or self.semver or self.overrides.get("children") or _has_base_above(local / path)
             )
+            root = _checkout_around(local) if is_part else local
             return str(root), str(local.relative_to(root) / path)
         if not local.is_file():
             raise UsageError(

@@ -1,6 +1,8 @@
 """Follows an app's record until a revision is healthy, has failed or has taken too long."""
 
 import time
+from collections import Counter
+from collections.abc import Iterator
 
 from gitsync.cli.advice import causes, has_daemon
 from gitsync.cli.output import result, say
@@ -22,12 +24,22 @@ async def wait_until_healthy(where: Where, app: str, wanted: str, timeout: float
         deadline = time.monotonic() + timeout
         async for _ in records.changes():
             view = records.find(app)
-            if view and records.overview.is_healthy_at(view, revision := _spelled(view, wanted)):
-                result(_success(view, revision))
-                return
-            if view and (failure := _failure(records, view, revision)):
-                raise GitsyncError(failure)
-            situation = _situation(records, view, revision) if view else f"no app named {app} is recorded yet"
+            situation, behind = f"no app named {app} is recorded yet", None
+            if view:
+                revision = _spelled(view, wanted)
+                if not (lagging := list(_lagging(records, view, revision))):
+                    result(_success(view, revision))
+                    return
+                for each, _ in lagging:
+                    if failure := _failure(
+                        records, each, revision if _is_beside(each, view) else each.revision or ""
+                    ):
+                        raise GitsyncError(failure)
+                behind, why = lagging[0]
+                situation = why or _situation(
+                    records, behind, revision if _is_beside(behind, view) else behind.revision or ""
+                )
+                situation = situation if behind is view else f"{behind.name}: {situation}"
             if time.monotonic() >= deadline:
                 raise GitsyncError(
                     f"{app} is not healthy at {short(wanted)} after {format_duration(timeout)}: {situation}. "
@@ -36,6 +48,35 @@ async def wait_until_healthy(where: Where, app: str, wanted: str, timeout: float
             if situation not in said:
                 said.add(situation)
                 say(f"Waiting for {short(wanted)}: {situation}")
+
+
+def _is_beside(view: AppView, root: AppView) -> bool:
+    one, other = view.status.target, root.status.target
+    return (one.source, one.ref) == (other.source, other.ref)
+
+
+def _lagging(records: Records, view: AppView, revision: str) -> Iterator[tuple[AppView, str]]:
+    """Of the app and those below it. One from another source must be healthy as it is now declared."""
+    below = [
+        each
+        for each in records.overview.descendants(view)
+        if each.status.lineage and not each.status.lineage.is_gone
+    ]
+    counts, wanted = Counter(each.parent for each in below), {view.name: view}
+    for each in (view, *below):
+        lineage, parent = each.status.lineage, wanted.get(each.parent or "")
+        if each is not view and not (lineage and parent and lineage.is_automatic):
+            continue
+        wanted[each.name] = each
+        is_as_declared = each is view or (
+            lineage and parent and lineage.digest and lineage.digest in parent.status.declarations
+        )
+        if not (records.overview.is_healthy_at(each, revision) if _is_beside(each, view) else each.ok):
+            yield each, ""
+        elif not is_as_declared:
+            yield each, "it has not taken up its new declaration"
+        elif counts[each.name] < each.status.children:
+            yield each, "an app that it declares is not recorded yet"
 
 
 def _spelled(view: AppView, wanted: str) -> str:

@@ -96,6 +96,11 @@ async def _in_thread(work: Callable[[], T]) -> T:
     return await asyncio.wrap_future(result)
 
 
+def server_in(kubeconfig: str | None, context: str | None) -> str:
+    """Without logging in."""
+    return _server(_find_context(kubeconfig, context))
+
+
 def _find_context(kubeconfig: str | None, name: str | None) -> Context:
     paths = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
     files = [Path(path).expanduser().absolute() for path in paths.split(os.pathsep)]

@@ -4,9 +4,10 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from gitsync.config.applying import ClusterRef, HealthCheck, IgnoreRule, Window
-from gitsync.config.base import Duration, Section
+from gitsync.config.applying import ClusterRef, HealthCheck, IgnoreRule, Selector, Window
+from gitsync.config.base import Duration, Internal, Section
 from gitsync.config.decryption import Decryption
+from gitsync.config.limits import Declared, Limits
 from gitsync.config.rendering import ArgoCd, Command, Flux, Helm, Kustomize, ObjectRef, Patch
 from gitsync.config.source import Auth, SignedBy
 
@@ -31,6 +32,12 @@ class App(Section):
     prune: Literal["guarded", "always", "never"] = "guarded"
     drift: Literal["revert", "report", "ignore"] = "revert"
     depends_on: tuple[str, ...] = ()
+    sync: Literal["automatic", "manual"] = "automatic"
+    """With `manual`, a change waits for `gitsync trigger`."""
+    suspend: bool = False
+    """Nothing is written, and drift is only reported."""
+    children: bool = False
+    """The apps that it declares become apps: gitsync's own, Flux's and Argo CD's."""
 
     auth: Auth | None = None
     plain_http: bool = False
@@ -71,6 +78,16 @@ class App(Section):
     """Patterns of further namespaces that the app may write to. Setting it confines the app."""
     allow_cluster_scoped: bool | None = None
     """By default true, but false for a confined app."""
+    allowed_objects: tuple[Selector, ...] | None = None
+    """If set, each object must match one of these."""
+    denied_objects: tuple[Selector, ...] = ()
+    """No object may match one of these."""
+
+    declared: Internal[Declared | None] = None
+    # In a preview of another ref, the one that it is in place of.
+    previews: Internal[str | None] = None
+    # The secrets that its parent's render has put into its settings.
+    secrets: Internal[tuple[str, ...]] = ()
 
     @model_validator(mode="after")
     def _one_way_to_read(self) -> Self:
@@ -86,6 +103,24 @@ class App(Section):
             if self.semver
             else self.ref
         )
+
+    @property
+    def limits(self) -> Limits:
+        is_confined = self.allowed_namespaces is not None
+        return Limits(
+            namespace=self.namespace,
+            service_account=self.service_account,
+            allowed_namespaces=self.allowed_namespaces,
+            allow_cluster_scoped=not is_confined
+            if self.allow_cluster_scoped is None
+            else self.allow_cluster_scoped,
+            allowed_objects=self.allowed_objects,
+            denied_objects=self.denied_objects,
+        )
+
+    @property
+    def limits_above(self) -> tuple[Limits, ...]:
+        return self.declared.above if self.declared else ()
 
     @property
     def is_pattern(self) -> bool:

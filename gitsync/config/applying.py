@@ -32,11 +32,13 @@ class IgnoreRule(Selector):
     """Fields whose live value is kept, as dotted paths or JSON pointers."""
     managers: tuple[str, ...] = ()
     """Field managers whose fields are kept."""
+    jq: tuple[str, ...] = ()
+    """Path expressions, which jq evaluates on each rendered object."""
 
     @model_validator(mode="after")
     def _ignores_something(self) -> Self:
-        if not self.paths and not self.managers:
-            raise ValueError("give paths, managers or both")
+        if not (self.paths or self.managers or self.jq):
+            raise ValueError("give paths, managers or jq")
         return self
 
 
@@ -59,3 +61,19 @@ class ClusterRef(Section):
     kubeconfig: str | None = None
     """The path of a kubeconfig; by default the daemon's own."""
     context: str | None = None
+
+
+class Cluster(Section):
+    name: str
+    labels: dict[str, str] = {}
+    kubeconfig: str | None = None
+    """The path of a kubeconfig. With neither this nor `context`, it is the daemon's own cluster."""
+    context: str | None = None
+
+    @property
+    def ref(self) -> ClusterRef | None:
+        return (
+            ClusterRef(kubeconfig=self.kubeconfig, context=self.context)
+            if self.kubeconfig or self.context
+            else None
+        )

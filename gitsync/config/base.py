@@ -2,14 +2,23 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 from pydantic.alias_generators import to_camel
+from pydantic.json_schema import SkipJsonSchema
 
 from gitsync.model.durations import parse_duration
 from gitsync.model.errors import UsageError
 from gitsync.model.redact import protect
+
+T = TypeVar("T")
+
+# A field that gitsync fills in, and no file may set.
+Internal = Annotated[T, SkipJsonSchema()]
+
+_HELD = "secret://"
+_held: dict[str, str] = {}
 
 
 class Section(BaseModel):
@@ -48,8 +57,17 @@ class SecretRef(Section):
             raise ValueError("give either {env: NAME} or {file: PATH}")
         return self
 
+    @classmethod
+    def holding(cls, name: str, value: str) -> Self:
+        """For a value from the cluster, which stays in memory. A new value under the same name rotates it."""
+        _held[name] = value
+        return cls(file=_HELD + name)
+
     def read(self) -> str:
-        if self.file is None:
+        if self.file and self.file.startswith(_HELD):
+            place = self.file.removeprefix(_HELD)
+            value = _held.get(place, "")
+        elif self.file is None:
             value, place = os.environ.get(self.env or "", ""), f"environment variable {self.env}"
         else:
             place = f"file {self.file}"

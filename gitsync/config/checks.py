@@ -35,6 +35,15 @@ def settings_faults(settings: Settings) -> Iterator[Fault]:
     for prefix, target in settings.mirrors.items():
         if cause := mirror_fault(prefix, target):
             yield ("mirrors",), cause
+    names = [cluster.name for cluster in settings.clusters]
+    for index, name in enumerate(names):
+        if not is_dns_label(name):
+            yield ("clusters", index, "name"), f"{name!r} is not a valid name; {LABEL_RULE}"
+        elif names.index(name) < index:
+            yield (
+                ("clusters", index, "name"),
+                f"an earlier cluster is also named {name}; give each its own name",
+            )
     addresses: dict[Location, str | None] = {
         ("listen",): settings.listen,
         ("dashboard", "listen"): settings.dashboard.listen if settings.dashboard else None,

@@ -59,6 +59,13 @@ def parse_settings(data: bytes, path: Path) -> Settings:
     return settings
 
 
+def read_app(values: dict[str, Any], *, as_written: bool) -> tuple[App | None, list[Fault]]:
+    """One app's settings: as a person wrote them, or as a translation made them."""
+    reader = Reader(b"", Path("/"))
+    app = _validated(App, reader.section(App, values, ()) if as_written else values, (), reader)
+    return app, [*reader.faults, *(app_faults(app) if app else ())]
+
+
 def _only_document(data: bytes, file: str) -> Document:
     documents = load_documents(data, file)
     if not documents:

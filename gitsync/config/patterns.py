@@ -26,9 +26,7 @@ def expand_pattern(app: App, directory: str) -> App:
     `{dir}` is the part of `directory` in the place of the `*`: "red" for both teams/red and teams/red/prod.
     Several such parts are joined with hyphens.
     """
-    parts = zip(app.path.split("/"), directory.split("/"), strict=True)
-    matched = "-".join(part for pattern, part in parts if "*" in pattern)
-    fields = _filled(app.model_dump(include=_EXPANDED), matched)  # type: ignore[arg-type]
+    fields = filled(app.model_dump(include=_EXPANDED), matched_part(app.path, directory))  # type: ignore[arg-type]
     if app.argocd:
         fields["argocd"] = app.argocd.model_validate(fields["argocd"])
     fields |= {
@@ -46,9 +44,14 @@ def expand_pattern(app: App, directory: str) -> App:
     return expanded
 
 
-def _filled(value: Any, matched: str) -> Any:
+def matched_part(pattern: str, directory: str) -> str:
+    parts = zip(pattern.split("/"), directory.split("/"), strict=True)
+    return "-".join(part for wanted, part in parts if "*" in wanted)
+
+
+def filled(value: Any, matched: str) -> Any:
     if isinstance(value, dict):
-        return {key: _filled(item, matched) for key, item in value.items()}
-    if isinstance(value, tuple):
-        return tuple(_filled(item, matched) for item in value)
+        return {key: filled(item, matched) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return type(value)(filled(item, matched) for item in value)
     return value.replace(DIR, matched) if isinstance(value, str) else value

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from urllib.parse import unquote
 
 import yaml
+from pydantic.json_schema import SkipJsonSchema
 
 from gitsync.config.app import App
 from gitsync.config.base import SecretRef, Section
@@ -20,7 +21,7 @@ from gitsync.config.settings import Settings
 from gitsync.model.fields import ABSENT, get_field
 from gitsync.model.redact import protect
 
-_LOCAL_FILES = ("knownHosts", "caFile", "gpgKeyFiles", "cosignKeys", "kubeconfig")
+LOCAL_FILES = ("knownHosts", "caFile", "gpgKeyFiles", "cosignKeys", "kubeconfig")
 _USER_AND_PASSWORD = re.compile(r"[a-z+]+://([^/:]*)(?::([^/]*))?@", re.IGNORECASE)
 # A token may stand in the user's place. A shorter name is an account's, and also appears in manifests.
 MIN_TOKEN_LENGTH = 20
@@ -140,7 +141,7 @@ class Reader:
     def _placed(self, model: type[Section], value: Any, at: Location) -> Any:
         """The value with its paths made independent of the working directory."""
         key = at[-1]
-        if key in _LOCAL_FILES:
+        if key in LOCAL_FILES:
             return list(map(self._absolute, value)) if isinstance(value, list) else self._absolute(value)
         if model is App and isinstance(value, str):
             if key == "repo" and value.strip() and not is_remote(value):
@@ -184,7 +185,11 @@ class Reader:
 
 @cache
 def _keys(model: type[Section]) -> dict[str, Any]:
-    return {field.alias or name: field.annotation for name, field in model.model_fields.items()}
+    return {
+        field.alias or name: field.annotation
+        for name, field in model.model_fields.items()
+        if SkipJsonSchema not in map(type, field.metadata)
+    }
 
 
 @cache

@@ -4,16 +4,20 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from gitsync.config.base import Duration, SecretRef, Section
+from gitsync.config.base import Duration, Internal, SecretRef, Section
 
 
 class ObjectRef(Section):
-    """In the app's namespace. It is read with the app's rights."""
+    """It is read with the app's rights."""
 
     kind: Literal["ConfigMap", "Secret"]
     name: Annotated[str, Field(pattern=r"^[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$")]
+    namespace: Annotated[str, Field(pattern=r"^[a-z0-9][-a-z0-9]{0,62}$")] | None = None
+    """By default the app's."""
     optional: bool = False
     """Go on without it if it does not exist."""
+    # Its keys, in base64, where an ancestor has rendered it. Then the cluster is not asked.
+    rendered: Internal[dict[str, str] | None] = None
 
 
 class ValuesFrom(ObjectRef):
@@ -22,6 +26,14 @@ class ValuesFrom(ObjectRef):
         Annotated[str, Field(pattern=r"^([^\s,=.\[\]\\]|\\\.)+(\[\d+\]|\.([^\s,=.\[\]\\]|\\\.)+)*$")] | None
     ) = None
     """Such as auth.password or users[0].name. The key's content is then one value, as text."""
+    typed: bool = False
+    """Read that value as `helm --set` does, so that it may be a number or a list."""
+
+
+class Parameter(Section):
+    name: Annotated[str, Field(min_length=1)]
+    value: str
+    force_string: bool = False
 
 
 class Helm(Section):
@@ -29,9 +41,14 @@ class Helm(Section):
     """Defaults to the app's name."""
     values_files: tuple[str, ...] = ()
     """Relative to the app's path; later files win."""
+    ignore_missing_values_files: bool = False
+    default_values_files: tuple[str, ...] = ()
+    """They take the place of the chart's values.yaml. Those of a published chart are inside it."""
     values_from: tuple[ValuesFrom, ...] = ()
     """They win over the files; later ones win."""
     values: dict[str, Any] = {}
+    parameters: tuple[Parameter, ...] = ()
+    """As for `helm --set`. They win over all other values."""
     chart: str | None = None
     """A chart in `repo`, rendered in place of a chart at the app's path."""
     repo: str | None = None
@@ -44,6 +61,8 @@ class Helm(Section):
     """For a chart's crds/ folder: apply it, create only what is missing, or leave it out."""
     username: str | None = None
     password: SecretRef | None = None
+    docker_config: SecretRef | None = None
+    """A Docker config.json for the charts, in place of `auth.dockerConfig`."""
     ca_file: str | None = None
     """The path of a private certificate authority's PEM file, for `repo`."""
     plain_http: bool = False
@@ -69,13 +88,51 @@ class Kustomize(Section):
     """Let kustomizations name other Git repositories and URLs."""
     helm_charts: bool = False
     """Let kustomizations use `helmCharts`."""
+    edits: dict[
+        Literal[
+            "images",
+            "components",
+            "namePrefix",
+            "nameSuffix",
+            "namespace",
+            "labels",
+            "commonAnnotations",
+            "replicas",
+        ],
+        Any,
+    ] = {}
+    """Added to the kustomization at the app's path, as by `kustomize edit`."""
+
+
+class Copy(Section):
+    source: str
+    """A file or a pattern, from the repository's root."""
+    to: str
+    exclude: tuple[str, ...] = ()
+    merge: bool = False
+    """Lay YAML files over those that are there already."""
 
 
 class Flux(Section):
+    artifact: tuple[Copy, ...] = ()
+    """The app's path is in a folder made of these copies, as by an ArtifactGenerator."""
     target_namespace: str | None = None
     """Replaces the namespace of every object."""
     ignore: str = ""
     """Lines as in a .sourceignore at the repository's root; they win over those files."""
+
+
+class JsonnetVariable(Section):
+    name: Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
+    value: str
+    code: bool = False
+
+
+class Jsonnet(Section):
+    ext_vars: tuple[JsonnetVariable, ...] = ()
+    tlas: tuple[JsonnetVariable, ...] = ()
+    libs: tuple[str, ...] = ()
+    """Folders to import from, given from the repository's root."""
 
 
 class ArgoCd(Section):
@@ -83,6 +140,10 @@ class ArgoCd(Section):
     """The Application's name, as in .argocd-source-NAME.yaml."""
     parameters: tuple[str, ...] = ()
     """The `helm.values` that were its Helm parameters, which those of such a file replace."""
+    jsonnet: Jsonnet = Jsonnet()
+    namespace_labels: dict[str, str] = {}
+    """With these or `namespaceAnnotations`, the app's Namespace is applied, and never pruned."""
+    namespace_annotations: dict[str, str] = {}
 
 
 class Patch(Section):

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from gitsync.config.app import App
+from gitsync.config.applying import Cluster
 from gitsync.config.base import Duration, SecretRef, Section
 from gitsync.config.notifications import Notification
 from gitsync.config.source import MirrorAuth
@@ -36,5 +37,7 @@ class Settings(Section):
     """For the start of any Git, chart or registry URL, what to call in its place. The longest wins."""
     mirror_auth: tuple[MirrorAuth, ...] = ()
     """The credentials of private mirrors."""
+    clusters: tuple[Cluster, ...] = ()
+    """The clusters that apps may select or name."""
     apps: tuple[App, ...] = ()
     """With `defaults` already merged in."""

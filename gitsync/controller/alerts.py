@@ -20,7 +20,13 @@ from gitsync.state.record import Record, Status
 
 def alerts_for(found: Findings, after: Record) -> Iterator[Alert]:
     situation, before, status = found.situation, found.situation.record.status, after.status
-    alert = partial(Alert, app=situation.app.name, repo=situation.target.repo, at=found.now)
+    alert = partial(
+        Alert,
+        app=situation.app.name,
+        repo=situation.target.repo,
+        at=found.now,
+        parents=situation.family.parents,
+    )
     commit, drift = status.commit or Commit(""), new_drift(found)
     reverted = tuple(
         each.change

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import replace
 
+from gitsync.apps.tree.surroundings import TREE, Surroundings
 from gitsync.config.app import App
 from gitsync.controller.alerts import finished
 from gitsync.controller.queue import WorkQueue
@@ -13,20 +14,30 @@ from gitsync.controller.situation import Key
 from gitsync.controller.targets import mark_left_behind
 from gitsync.engine.runtime import Runtime
 from gitsync.engine.setup import SyncOptions
+from gitsync.engine.surroundings import surroundings_of
 from gitsync.model.changes import Preview
 from gitsync.model.clock import now
 from gitsync.model.errors import ClusterUnreachable, GitsyncError, StateError, UsageError
-from gitsync.model.events import SyncFinished
+from gitsync.model.events import Notice, SyncFinished
 from gitsync.model.status import Outcome
 from gitsync.source import urls
 
 # A burst of events gives one reconcile.
 SETTLE_SECONDS = 0.02
+# For a Secret that a declaration names, and that an operator may be about to make.
+RETRY_SECONDS = 2
+
+_THE_TREES, _MOVED_ON = "", "an app of this sync has moved on"
 
 
 async def select_apps(runtime: Runtime, names: Sequence[str]) -> list[App]:
-    apps = await runtime.registry.select(names)
-    runtime.spans_namespaces = len({app.namespace for app in apps}) > 1
+    async def surroundings() -> Surroundings:
+        records = {each.name: each for each in await runtime.store.read_all()}
+        return surroundings_of(runtime, lambda: records)
+
+    runtime.spans_namespaces = any(app.children for app in runtime.settings.apps)
+    apps = await runtime.registry.select(names, surroundings)
+    runtime.spans_namespaces |= len({app.namespace for app in apps}) > 1
     return apps
 
 
@@ -35,7 +46,12 @@ async def previews(
     runtime: Runtime, adopt: bool = False
 ) -> AsyncIterator[Callable[[App], Awaitable[Preview]]]:
     async def preview(app: App) -> Preview:
-        result = (await reconciler.reconcile(Key.of(app))).result
+        while (result := (await reconciler.reconcile(Key.of(app))).result) is None and runtime.registry.trees:
+            await runtime.registry.trees.settled()
+            if (app := runtime.registry.apps.get(name := app.name, app)) is not runtime.registry.apps.get(
+                name
+            ):
+                raise GitsyncError("its parent no longer declares it")
         assert isinstance(result, Preview)
         return result
 
@@ -44,59 +60,101 @@ async def previews(
         yield preview
 
 
-async def sync_apps(runtime: Runtime, apps: Sequence[App], options: SyncOptions) -> list[SyncFinished]:
-    """An app's failure is a result. Only a wrong call or an unreachable cluster raises."""
+async def sync_apps(
+    runtime: Runtime, apps: Sequence[App], options: SyncOptions, named: Sequence[str] = ()
+) -> list[SyncFinished]:
+    """An app's failure is a result. Only a wrong call or an unreachable cluster raises.
+
+    A child that is suspended in Git, or syncs only when asked, is left out unless it is `named`.
+    """
     if len(apps) > 1:
         await runtime.store.client.load(watch=True)
         for app in apps:
             runtime.cluster(app.cluster).follow()
-    async with aclosing(_Sync(runtime, apps, options)) as sync:
+    async with aclosing(_Sync(runtime, apps, options, named)) as sync:
         results = await sync.results()
-    if runtime.configured_in:
+    if runtime.configured_in or runtime.registry.trees:
         with suppress(StateError):  # It only tidies; the results stand.
             await mark_left_behind(runtime)
     return results
 
 
 class _Sync:
-    def __init__(self, runtime: Runtime, apps: Sequence[App], options: SyncOptions) -> None:
-        self._runtime, self._apps = runtime, {app.name: app for app in apps}
-        self._dependents: dict[str, list[str]] = {}
-        for app in apps:
-            for name in app.depends_on:
-                self._dependents.setdefault(name, []).append(app.name)
+    """Each app starts once its parent has applied, and those that it depends on have ended."""
+
+    def __init__(
+        self, runtime: Runtime, apps: Sequence[App], options: SyncOptions, named: Sequence[str]
+    ) -> None:
+        self._runtime, self._registry, self._named = runtime, runtime.registry, named
+        self._first = [app.name for app in apps]
+        self._names: dict[str, None] = {}
+        self._left_out, self._depended_on, self._applied = set[str](), set[str](), set[str]()
         self._reconciler = Reconciler(
             runtime,
             options_for=lambda app: replace(
-                options, wait=app.name in self._dependents or (options.wait and app.wait)
+                options, wait=app.name in self._depended_on or (options.wait and app.wait)
             ),
         )
         self._queue, self._results = WorkQueue(self._work), dict[str, SyncFinished]()
         self._end: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         runtime.subscriptions.wake = lambda name: self._queue.add(name, SETTLE_SECONDS)
+        self._registry.changed = self._take_apps
 
     async def results(self) -> list[SyncFinished]:
-        for name in self._apps:
-            self._queue.add(name)
+        self._take_apps()
+        self._queue.add(_THE_TREES, RETRY_SECONDS)
         await self._end
-        return [self._results[name] for name in self._apps]
+        return [self._results[name] for name in self._names]
 
     async def aclose(self) -> None:
+        self._registry.changed = lambda: None
         await self._queue.close()
         await self._reconciler.aclose()
 
+    def _take_apps(self) -> None:
+        """A parent that needs values from the cluster may declare its children only during the sync."""
+        registry, earlier = self._registry, self._names
+        wanted = registry.with_descendants(self._first)
+        self._names = dict.fromkeys(name for name in wanted if not self._is_left_out(registry.apps[name]))
+        self._names |= dict.fromkeys(self._results)
+        self._depended_on = {each for name in wanted for each in registry.dependencies(registry.apps[name])}
+        for name in (each for each in self._names if each not in earlier):
+            self._queue.add(name)
+        self._end_if_done()
+
+    def _is_left_out(self, app: App) -> bool:
+        if app.declared is None or app.name in self._named:
+            return False
+        cause = (
+            "it is suspended in Git"
+            if app.suspend
+            else "it syncs only when it is named"
+            if app.sync == "manual"
+            else ""
+        )
+        if cause and app.name not in self._left_out:
+            self._runtime.emit(Notice(app.name, f"left out, as {cause}"))
+        if cause or app.declared.parent in self._left_out:
+            self._left_out.add(app.name)
+        return app.name in self._left_out
+
     async def _work(self, name: str) -> float | None:
-        app = self._apps.get(name)
-        earlier = [each for each in app.depends_on if each in self._apps] if app else []
+        if name == _THE_TREES:
+            if self._registry.trees:
+                self._registry.trees.retry(only_lacking=True)
+            self._end_if_done()
+            return RETRY_SECONDS if self._registry.trees else None
+        app = self._registry.apps.get(name)
         if (
             app is None
+            or name not in self._names
             or name in self._results
             or self._end.done()
-            or not all(each in self._results for each in earlier)
+            or not self._may_start(app)
         ):
             return None
         try:
-            return await self._reconcile(app, earlier)
+            return await self._reconcile(app)
         except Exception as error:
             if isinstance(error, GitsyncError) and not isinstance(error, UsageError | ClusterUnreachable):
                 result = finished(name, urls.display(app.repo), None, Outcome.FAILED, str(error), now())
@@ -106,15 +164,53 @@ class _Sync:
                 self._end.set_exception(error)
             return None
 
-    async def _reconcile(self, app: App, earlier: list[str]) -> float | None:
+    def _parent_of(self, app: App) -> str | None:
+        is_awaited = app.declared and not app.declared.is_gone and app.declared.parent in self._names
+        return app.declared.parent if app.declared and is_awaited else None
+
+    def _may_start(self, app: App) -> bool:
+        parent = self._parent_of(app)
+        earlier = [
+            *filter(None, [None if parent in self._applied else parent]),
+            *self._registry.dependencies(app),
+        ]
         for name in earlier:
+            if name in self._names and name not in self._results:
+                self._runtime.subscriptions.add(app.name, (_MOVED_ON, name))
+                return False
+            if (doubt := self._registry.doubt(name)) and doubt.is_pending:
+                self._runtime.subscriptions.add(app.name, (TREE, doubt.app))
+                return False
+        # What has left Git is judged last, when its objects have found their new apps.
+        if app.declared and app.declared.is_gone and any(map(self._is_still_to_end, self._names)):
+            self._runtime.subscriptions.add(app.name, _MOVED_ON)
+            return False
+        return True
+
+    def _is_still_to_end(self, name: str) -> bool:
+        app = self._registry.apps.get(name)
+        return name not in self._results and not (app and app.declared and app.declared.is_gone)
+
+    async def _reconcile(self, app: App) -> float | None:
+        is_stopped = app.declared and app.declared.problems
+        if (parent := self._parent_of(app)) and parent not in self._applied and not is_stopped:
+            raise GitsyncError(f"not synced: its parent {parent} is not")
+        for name in (each for each in self._registry.dependencies(app) if each in self._results):
             if self._results[name].outcome is Outcome.SUPERSEDED:
                 raise GitsyncError(f"not synced: a newer sync took over app {name}, which it depends on")
             if self._results[name].outcome is Outcome.FAILED:
                 raise GitsyncError(
                     f"not synced: it depends on app {name}, which is not healthy. Sync that first"
                 )
-        requeue = await self._reconciler.reconcile(Key.of(app))
+        requeue = await self._reconciler.reconcile(key := Key.of(app))
+        memory = self._reconciler.memory_of(key)
+        if (
+            memory.record
+            and memory.tip.desired
+            and memory.record.status.declarations == memory.tip.desired.declarations
+        ):
+            self._applied.add(app.name)
+            self._runtime.subscriptions.announce((_MOVED_ON, app.name))
         if isinstance(requeue.result, SyncFinished):
             self._ended(requeue.result)
             return None
@@ -123,7 +219,11 @@ class _Sync:
 
     def _ended(self, result: SyncFinished) -> None:
         self._results[result.app] = result
-        for name in self._dependents.get(result.app, ()):
-            self._queue.add(name)
-        if len(self._results) == len(self._apps) and not self._end.done():
+        for topic in (_MOVED_ON, (_MOVED_ON, result.app)):
+            self._runtime.subscriptions.announce(topic)
+        self._end_if_done()
+
+    def _end_if_done(self) -> None:
+        is_growing = self._registry.trees and self._registry.trees.is_busy
+        if len(self._results) == len(self._names) and not (is_growing or self._end.done()):
             self._end.set_result(None)

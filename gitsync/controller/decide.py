@@ -42,7 +42,8 @@ def decide(situation: Situation, now: datetime) -> Decision | Stop:
         is_waiting = goal.revision.commit.revision and not (
             goal.desired and goal.desired.digest == status.applied_render
         )
-        return Wait(applied_rollout, closed.because if is_waiting else "", closed.hands_off, closed.until)
+        because = closed.because if is_waiting or closed.is_of_the_app else ""
+        return Wait(applied_rollout, because, closed.hands_off, closed.until, closed.is_of_the_app)
     return _once_open(situation, own_rollout, consent, now)
 
 

@@ -17,14 +17,60 @@ class Closed:
     hands_off: bool = False  # nothing at all is written, and drift is only reported
     until: datetime | None = None
     refusal: str = ""  # what a command says as it gives up; with none, a command waits
+    is_of_the_app: bool = False  # it is told even where the commit changes nothing
 
 
 def suspension(situation: Situation, now: datetime) -> Closed | None:
+    if situation.app.suspend:
+        because = "its settings suspend the app"
+        return Closed(because, hands_off=True, refusal=f"not synced: {because}")
     if not (suspended := situation.requests.suspension(now)):
         return None
     name = situation.app.name
     refusal = f"app {name} is {suspended.describe()}. `gitsync resume {name}` ends that"
     return Closed("the app is suspended", hands_off=True, until=suspended.until, refusal=refusal)
+
+
+def trial(situation: Situation, now: datetime) -> Closed | None:
+    """Two tools must not write the same objects. What does not render is told all the same."""
+    tool, name = situation.family.trial, situation.app.name
+    if not tool or (situation.goal.error and not situation.record.inventory):
+        return None
+    because = f"{tool} still manages it, so gitsync writes nothing"
+    refusal = f"{because}. `gitsync diff` shows what it would do. Stop that tool, then sync with --adopt"
+    because += f". Stop that tool, then run `gitsync adopt {name}`"
+    return Closed(
+        because, hands_off=True, until=now + timedelta(minutes=1), refusal=refusal, is_of_the_app=True
+    )
+
+
+def declaration(situation: Situation, now: datetime) -> Closed | None:
+    """A child changes only as the newest commit declares it, and once its parent has applied that."""
+    family, goal, command = situation.family, situation.goal, situation.command
+    if goal.is_pinned or not (family.unknown or (family.not_in_force and not goal.error)):
+        return None
+    if not family.unknown:
+        return Closed(family.not_in_force)
+    if family.is_brief:
+        return Closed(family.unknown if goal.is_new else "")
+    is_late = command and situation.seconds_so_far > (command.timeout or situation.app.timeout)
+    refusal = f"not synced: {family.unknown}" if family.is_hopeless or is_late else ""
+    return Closed(family.unknown, refusal=refusal, is_of_the_app=True)
+
+
+def manual_sync(situation: Situation, now: datetime) -> Closed | None:
+    app, goal = situation.app, situation.goal
+    is_asked = (
+        situation.command
+        or situation.trigger
+        or goal.is_pinned
+        or goal.revision.render == situation.record.status.render
+    )
+    if app.sync == "automatic" or is_asked or goal.desired is None:
+        return None
+    return Closed(
+        f"the app syncs only when asked, with `gitsync trigger {app.name}`", hands_off=app.drift != "revert"
+    )
 
 
 def window(situation: Situation, now: datetime) -> Closed | None:
@@ -89,7 +135,10 @@ def running_hook(situation: Situation, now: datetime) -> Closed | None:
 GATES: tuple[Callable[[Situation, datetime], Closed | None], ...] = (
     suspension,
     window,
+    trial,
+    declaration,
     pin,
+    manual_sync,
     dependencies,
     missing_values,
     running_hook,

@@ -5,9 +5,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from gitsync.apps.tips import Tip
+from gitsync.apps.tree.surroundings import TREE
 from gitsync.apps.versions import has_range
 from gitsync.config.app import App
 from gitsync.controller.downgrades import chart_downgrade, tag_downgrade
+from gitsync.controller.family import family_of
 from gitsync.controller.memory import Memory
 from gitsync.controller.precedence import why_overtaken
 from gitsync.controller.requeue import Requeue
@@ -50,6 +52,8 @@ class Loader:
         if not (options and options.preview) and await runtime.is_claimed(record):
             return self._wait_for_claim(app, record, memory, options)
         memory.blocked_since = None
+        if wait := self._wait_for_tree(app, memory):
+            return wait
         return await (
             self._for_command(app, record, memory, options)
             if options
@@ -58,21 +62,22 @@ class Loader:
 
     async def context(self, inputs: Inputs, notice: Callable[[str], None]) -> Context:
         runtime, app = self._runtime, inputs.app
-        name, orders = (
-            layout.name_of(layout.REQUESTS, app.name),
-            (inputs.requests.suspend, inputs.requests.pin),
-        )
+        name, asked = layout.name_of(layout.REQUESTS, app.name), inputs.requests
 
         def is_outdated() -> bool:
             requests = decode_requests(runtime.store.client.cached(name))
-            return (requests.suspend, requests.pin) != orders or runtime.registry.apps.get(
-                app.name
-            ) is not app
+            are_same = (requests.suspend, requests.pin, requests.adopt) == (
+                asked.suspend,
+                asked.pin,
+                asked.adopt,
+            )
+            return not are_same or runtime.registry.apps.get(app.name) is not app
 
         key = await runtime.key(create=True) if runtime.daemon else runtime.known_key
         adopt = bool(inputs.command and inputs.command.adopt)
+        adopting = app.model_copy(update={"adopt": True}) if asked.adopt and not asked.adopt.back else app
         return runtime.context(
-            app, inputs.destination, key, notice, adopt, is_outdated if runtime.daemon else None
+            adopting, inputs.destination, key, notice, adopt, is_outdated if runtime.daemon else None
         )
 
     async def situation(self, ctx: Context, inputs: Inputs, goal: Goal, memory: Memory) -> Situation:
@@ -94,12 +99,24 @@ class Loader:
             memory.rollout,
             inputs.command,
             runtime.configured_in,
-            [await self._dependency(app, name, goal) for name in app.depends_on] if is_gated else (),
+            await self._dependencies(app, goal) if is_gated else (),
             await hook_at_work(ctx, record.inventory, goal.revision.render) if may_start else None,
             overtaken,
             memory.retry,
             time.monotonic() - memory.created_at,
+            await family_of(runtime, ctx, inputs, goal, memory),
         )
+
+    def _wait_for_tree(self, app: App, memory: Memory) -> Requeue | None:
+        """A commit may change the app's settings together with its files."""
+        doubt = self._runtime.registry.doubt(app.name)
+        if not (doubt and doubt.is_pending):
+            memory.doubted_since = None
+            return None
+        self._runtime.subscriptions.add(app.name, (TREE, doubt.app))
+        memory.doubted_since = memory.doubted_since or time.monotonic()
+        left = memory.doubted_since + FETCH_SECONDS - time.monotonic()
+        return Requeue(FETCH_SECONDS) if self._options_for else Requeue(left) if left > 0 else None
 
     def _wait_for_claim(
         self, app: App, record: Record, memory: Memory, options: SyncOptions | None
@@ -178,9 +195,23 @@ class Loader:
             app, runtime.tips.versions.resolved(app).app, record, requests, destination, tip, options
         )
 
+    async def _dependencies(self, app: App, goal: Goal) -> list[Dependency]:
+        """Up to the first that is not ready."""
+        found = []
+        for name in self._runtime.registry.dependencies(app):
+            found.append(last := await self._dependency(app, name, goal))
+            if not (last.is_healthy and last.has_caught_up):
+                break
+        return found
+
     async def _dependency(self, app: App, name: str, goal: Goal) -> Dependency:
         runtime, overview = self._runtime, self._overview
         status = (await runtime.store.read(name)).status
+        if (doubt := runtime.registry.doubt(name)) and doubt.is_pending and runtime.daemon:
+            runtime.subscriptions.add(app.name, (TREE, doubt.app))
+            return Dependency(name, is_healthy=True, has_caught_up=False)  # More may come below it.
+        if status.trial:
+            return Dependency(name, is_healthy=True)  # The other tool sees to that.
         is_healthy, has_caught_up = status.is_applied and status.health is Health.HEALTHY, True
         view = overview and overview.find(name, runtime.store.namespace)
         if overview and view and (status.target.source, status.target.ref) == (source_of(app), app.followed):

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
+from gitsync.apps.tree.surroundings import TREE
 from gitsync.apps.versions import has_range
 from gitsync.config.app import App
 from gitsync.config.applying import ClusterRef
@@ -21,6 +22,7 @@ from gitsync.controller.situation import Key
 from gitsync.controller.targets import mark_left_behind
 from gitsync.controller.tip_writer import PAUSE_SECONDS, Apps, TipWriter
 from gitsync.engine.runtime import Runtime
+from gitsync.engine.surroundings import surroundings_of
 from gitsync.model.errors import GitsyncError
 from gitsync.model.objects import ObjectId
 from gitsync.model.status import Health
@@ -30,8 +32,15 @@ from gitsync.state.overview import Overview
 from gitsync.state.record import Status
 
 FULL_CHECK_SECONDS = 900
+# For a Secret that a declaration names: while it is missing, and to see it rotate.
+ASK_AGAIN_SECONDS, RETRY_TREES_SECONDS = 5, 60
+# How long an app may look as it did while its own render of a new commit is awaited.
+RENDER_SECONDS = 0.5
 # Longer than any step can spend retrying its requests.
 STUCK_SECONDS = 1800
+
+# Before an app's name in a subscription: it is only to look at its tip again.
+_DEFERRED = "tip of "
 
 _log = logging.getLogger(__name__)
 
@@ -57,7 +66,10 @@ class Manager:
         self._by_source: Mapping[Hashable, list[App]] = {}
         self._lock = asyncio.Lock()
         runtime.store.client.listeners.append(self._state_changed)
+        self._seen_records: dict[str, object] = {}
+        self.trees_moved: Callable[[], None] = lambda: None
         runtime.subscriptions.wake = self._wake
+        runtime.registry.changed = lambda: self._chores.add(self._follow_trees, urgent=True)
         self.configure()
 
     async def run(self) -> None:
@@ -66,6 +78,8 @@ class Manager:
         self._chores.add(self._links.check_own)
         self._chores.add(self._links.check_others)
         self._chores.add(self._full_check, FULL_CHECK_SECONDS)
+        self._chores.add(self._ask_again, ASK_AGAIN_SECONDS)
+        self._chores.add(self._retry_trees, RETRY_TREES_SECONDS)
         try:
             await asyncio.Future()
         finally:
@@ -93,8 +107,11 @@ class Manager:
 
     def configure(self) -> None:
         """Takes the apps of `runtime.settings`. Call `assign` next."""
+        runtime = self._runtime
         try:
-            self._runtime.registry.configure(self._runtime.settings.apps, self._recorded_paths)
+            runtime.registry.configure(runtime.settings.apps, self._recorded_paths)
+            if runtime.registry.trees is None and any(app.children for app in runtime.settings.apps):
+                runtime.registry.grow_trees(surroundings_of(runtime, self._overview.records))
         except GitsyncError as error:
             _log.error("%s", error)
 
@@ -111,7 +128,11 @@ class Manager:
                 if name not in mine or mine[name].cluster != app.cluster
             ]
             # A standby polls too, so that it can repair when it takes over while Git is down.
-            self.polling.keep([*(each.app for each in registry.patterns), *registry.apps.values()])
+            others = (
+                *(each.app for each in registry.patterns),
+                *(registry.trees.sources() if registry.trees else ()),
+            )
+            self.polling.keep([*others, *registry.apps.values()])
             self._chart_polling.keep(filter(has_range, registry.apps.values()))
             self._by_source = by_source = defaultdict[Hashable, list[App]](list)
             for app in registry.apps.values():
@@ -144,7 +165,9 @@ class Manager:
         return requeue.after if self._knows_record(key) else 0
 
     def _wake(self, name: str) -> None:
-        if app := self._apps.get(name):
+        if name.startswith(_DEFERRED):
+            self._follow_tip(name.removeprefix(_DEFERRED))
+        elif app := self._apps.get(name):
             self._queue.add(Key.of(app))
 
     def _with_memories(self) -> Apps:
@@ -156,22 +179,75 @@ class Manager:
 
     async def _source_moved(self, source: Hashable) -> None:
         registry = self._runtime.registry
-        if any(source_key(each.app) == source for each in registry.patterns):
+        if registry.trees or any(source_key(each.app) == source for each in registry.patterns):
             # First, so that an app whose directory has gone is left behind, not failed.
             self.configure()
             await asyncio.shield(self.assign())
         for app in self._by_source.get(source, ()):
-            if self._apps.get(app.name) is app:
-                key, tip = Key.of(app), self._runtime.tips.of(app)
-                exact, memory = self._runtime.tips.versions.resolved(app).app, self._reconciler.memory_of(key)
-                # Only a reconcile can tell whether a range's tag is older than the running one.
-                if self._queue.is_running(key) or app.semver or not memory.carry_over(exact, tip):
-                    self._queue.add(key, urgent=True)
+            self._follow_tip(app.name)
         self._chores.add(self._tips.write, PAUSE_SECONDS)
         if self._of_others:
             self._chores.add(self._fetch_applied)
 
+    def _follow_tip(self, name: str) -> None:
+        runtime, app = self._runtime, self._apps.get(name)
+        if app is None or runtime.registry.apps.get(name) is not app:
+            return  # Its new settings bring a reconcile.
+        key, doubt = Key.of(app), runtime.registry.doubt(name)
+        if doubt and doubt.is_pending:
+            runtime.subscriptions.add(_DEFERRED + name, (TREE, doubt.app))
+            if doubt.app == name:
+                self._queue.add(key, RENDER_SECONDS)
+            return
+        exact, memory = runtime.tips.versions.resolved(app).app, self._reconciler.memory_of(key)
+        # Only a reconcile can tell whether a range's tag is older than the running one.
+        if (
+            self._queue.is_running(key)
+            or app.semver
+            or doubt
+            or not memory.carry_over(exact, runtime.tips.of(app))
+        ):
+            self._queue.add(key, urgent=True)
+        self._chores.add(self._tips.write, PAUSE_SECONDS)
+
+    async def _follow_trees(self) -> None:
+        await self.assign()
+        trees = self._runtime.registry.trees
+        while trees and trees.altered:
+            if app := self._apps.get(trees.altered.pop()):
+                self._queue.add(Key.of(app), urgent=True)
+        self.trees_moved()
+
+    async def _ask_again(self) -> float:
+        if trees := self._runtime.registry.trees:
+            trees.retry(only_lacking=True)
+        return ASK_AGAIN_SECONDS
+
+    async def _retry_trees(self) -> float:
+        if trees := self._runtime.registry.trees:
+            trees.retry(only_lacking=False)
+        return RETRY_TREES_SECONDS
+
+    def _record_changed(self, name: str) -> None:
+        """Another replica may have rendered a parent with new values from the cluster, or ended a child."""
+        trees, record = (
+            self._runtime.registry.trees,
+            self._overview.record(name, self._runtime.store.namespace),
+        )
+        if trees is None:
+            return
+        if record is None or record.is_spent:
+            trees.records_changed()
+        elif (
+            record.status.declarations and name not in self._apps and (render := record.status.applied_render)
+        ):
+            if self._seen_records.get(name) != render:
+                trees.read_again(name)
+            self._seen_records[name] = render
+
     async def _versions_moved(self, listing: Hashable) -> None:
+        if self._runtime.registry.trees:
+            self.configure()
         for app in filter(has_range, self._apps.values()):
             if self._runtime.tips.versions.key(app) == listing:
                 self._queue.add(Key.of(app), urgent=True)
@@ -187,6 +263,8 @@ class Manager:
         app = self._apps.get(name)
         if sort == layout.APP:
             subscriptions.announce((sort, name))
+            if self._runtime.registry.trees:
+                self._record_changed(name)
             if app and not (self._queue.is_running(Key.of(app)) or self._knows_record(Key.of(app))):
                 self._wake(name)
             elif app is None and self.election.covers(name):

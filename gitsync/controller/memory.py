@@ -51,6 +51,9 @@ class Memory:
     told: Mapping[ObjectId, Verdict] | None = None  # what the rollout was last said to wait for
     notices: set[str] = field(default_factory=set)  # told already
     postponed: tuple[DesiredApp, tuple[Change, ...]] | None = None
+    manager: tuple[DesiredApp, str, float] | None = (
+        None  # the other tool that has it, and until when to believe so
+    )
 
     seen_on_record: str | None = None  # a commit; the recorded one when the source was last read
     seen_trigger: str = ""
@@ -62,6 +65,7 @@ class Memory:
     created_at: float = field(default_factory=time.monotonic)
     saved_at: float = float("-inf")
     blocked_since: float | None = None  # by another process's claim
+    doubted_since: float | None = None  # while its parent renders
     conflicts: int = 0
 
     def remember(self, inputs: Inputs, found: Findings, record: Record) -> None:
@@ -85,7 +89,9 @@ class Memory:
             self.seen_on_record = status.commit.revision
         if not (inputs.tip.error or inputs.awaits_fetch) and (goal.desired or goal.error):
             is_same = is_recorded(goal.error, status) if goal.error else status.render == goal.revision.render
-            recorded = status.commit.revision if status.commit and is_same and not goal.is_pinned else None
+            family = found.situation.family
+            is_same &= not (goal.is_pinned or family.unknown or family.not_in_force)
+            recorded = status.commit.revision if status.commit and is_same else None
             self.inherits = inputs.tip.snapshot, recorded
 
     def note_conflict(self) -> int:

@@ -29,10 +29,13 @@ class Planning:
             return Plan.empty(situation.record, known)
         if isinstance(decision, Deploy) and not decision.rollout.continues(situation.rollout):
             known = Known(rivalries=known.rivalries, searched=known.searched)
-        return await make_plan(self.ctx, self.ownership, decision, situation.record, applied, known, now())
+        ctx = self._as_if_adopted() if situation.command and situation.command.preview else self.ctx
+        return await make_plan(ctx, self.ownership, decision, situation.record, applied, known, now())
 
     def preview(self, plan: Plan) -> Preview:
         goal = self.situation.goal
+        if tool := self.situation.family.trial:
+            self.ctx.notice(f"{tool} still manages it. This is what a handover would change")
         for key in goal.desired.unavailable if goal.desired else ():
             self.ctx.notice(f"{key} cannot be compared: the API {key.group} does not answer")
         if plan.error or plan.waiting:
@@ -53,10 +56,18 @@ class Planning:
         if memory.postponed is None or memory.postponed[0] is not desired:
             deploy, ctx = (
                 Deploy(start_rollout(self.situation, now()), desired),
-                replace(self.ctx, notice=lambda _: None),
+                replace(self._as_if_adopted(), notice=lambda _: None),
             )
             plan = await make_plan(
                 ctx, self.ownership, deploy, self.situation.record, Applied(), Known(), now()
             )
             memory.postponed = desired, tuple(each for each in plan.changes() if not each.drift)
         return memory.postponed[1]
+
+    def _as_if_adopted(self) -> Context:
+        ctx = self.ctx
+        return (
+            replace(ctx, app=ctx.app.model_copy(update={"adopt": True}))
+            if self.situation.family.trial
+            else ctx
+        )

@@ -17,19 +17,33 @@ _OF_A_CHART = {
     "values_files",
     "values_from",
     "values",
+    "parameters",
+    "default_values_files",
+    "ignore_missing_values_files",
     "chart",
     "repo",
     "version",
     "plain_http",
     "crds",
 }
-_OF_AN_APP = ("path", "include", "exclude", "patches", "substitute", "substitute_from", "flux", "argocd")
+_OF_AN_APP = (
+    "path",
+    "include",
+    "exclude",
+    "patches",
+    "substitute",
+    "substitute_from",
+    "flux",
+    "argocd",
+    "secrets",
+)
 _SHOWN = ("path", "helm.chart", "helm.version")
 
 
 def settings_of(app: App) -> Json:
-    include: Any = dict.fromkeys(_OF_AN_APP, True) | {"helm": _OF_A_CHART}
-    return app.model_dump(mode="json", by_alias=True, exclude_defaults=True, include=include)
+    include: Any = dict.fromkeys(_OF_AN_APP, True) | {"helm": _OF_A_CHART, "kustomize": {"edits"}}
+    settings = app.model_dump(mode="json", by_alias=True, exclude_defaults=True, include=include)
+    return {name: value for name, value in settings.items() if value or name != "kustomize"}
 
 
 def id_of(settings: Json, key: DigestKey) -> str:
@@ -50,7 +64,9 @@ def with_settings(app: App, settings: Json) -> App:
     helm = earlier.helm
     if helm.repo == app.helm.repo:  # Credentials go only to the repository that they are for.
         helm = app.helm.model_copy(update={name: getattr(helm, name) for name in _OF_A_CHART})
-    return app.model_copy(update={name: getattr(earlier, name) for name in _OF_AN_APP} | {"helm": helm})
+    kustomize = app.kustomize.model_copy(update={"edits": earlier.kustomize.edits})
+    others = {name: getattr(earlier, name) for name in _OF_AN_APP}
+    return app.model_copy(update=others | {"helm": helm, "kustomize": kustomize})
 
 
 def differences(old: Json, new: Json, prefix: str = "") -> Iterator[str]:

@@ -15,7 +15,7 @@ from gitsync.engine.setup import SyncOptions
 from gitsync.model.errors import GitsyncError
 from gitsync.model.objects import ObjectId
 from gitsync.state import tips
-from gitsync.state.record import AutomaticPin, Record, Target
+from gitsync.state.record import AutomaticPin, Lineage, Record, Target
 from gitsync.state.requests import Requests, Trigger
 
 
@@ -72,6 +72,20 @@ class Dependency(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Family:
+    """An app's place in a tree of apps."""
+
+    lineage: Lineage | None = None
+    parents: tuple[str, ...] = ()  # the root first
+    children: int | None = 0  # None while that is not known
+    unknown: str = ""  # why its settings may not be those of the newest commit
+    is_brief: bool = False  # a render under way will tell
+    is_hopeless: bool = False  # no waiting will tell
+    not_in_force: str = ""  # why its parent has not let it go ahead
+    trial: str = ""  # the other tool that manages it
+
+
+@dataclass(frozen=True)
 class Retry:
     """The back-off after a failed deploy. It ends when the app is asked for something else."""
 
@@ -95,6 +109,7 @@ class Situation:
     overtaken: str = ""  # why a command must leave the app to a newer sync
     retry: Retry = Retry()
     seconds_so_far: float = 0  # since this process first looked at the app
+    family: Family = Family()
 
     @property
     def trigger(self) -> Trigger | None:

@@ -30,7 +30,7 @@ def next_status(found: Findings) -> Status:
     """Before the first write, when `found` has no result yet, it is the status to show during the writes."""
     before = found.situation.record.status
     status = _with_releases(_with_revision(before, found), found)
-    status = _with_progress(status, found)
+    status = _with_family(_with_progress(status, found), found)
     if found.result is None and not isinstance(found.decision, Deploy):
         return status
     status = _with_failure(status, found)
@@ -52,12 +52,14 @@ def next_status(found: Findings) -> Status:
 
 def left_behind(status: Status, app: str = "") -> Status:
     """For an app that has left the configuration or, with `app`, for what it has left on another cluster."""
-    return status.but(left_behind=True, retry_at=None, app=app or status.app)
+    return status.but(
+        left_behind=True, retry_at=None, app=app or status.app, lineage=None if app else status.lineage
+    )
 
 
 def moved(status: Status, there: Status) -> Status:
     """For an app on a new target. `there` is what it had left behind there, if anything."""
-    keeps = ("daemon", "configured_in", "history", "settings", "failing", "handled_trigger")
+    keeps = ("lineage", "daemon", "configured_in", "history", "settings", "failing", "handled_trigger")
     return there.but(left_behind=False, app="", **{name: getattr(status, name) for name in keeps})
 
 
@@ -117,6 +119,22 @@ def _with_progress(status: Status, found: Findings) -> Status:
     # From the first write on, the cluster holds a mix of two renders, and so has no applied one.
     is_mixed = result.is_touched if found.result else plan.writes_git
     return status.but(applied_render="") if is_mixed or plan.found.rebuilt else status
+
+
+def _with_family(status: Status, found: Findings) -> Status:
+    family, decision, earlier = found.situation.family, found.decision, status.lineage
+    lineage = family.lineage
+    if lineage and isinstance(decision, Wait) and (family.unknown or family.not_in_force):
+        lineage = lineage.but(digest=earlier.digest if earlier else "")
+    children = status.children if family.children is None else family.children
+    status = status.but(lineage=lineage, children=children, trial=family.trial)
+    # Also while a wave waits, as it may be waiting for what a child installs.
+    is_in_force = isinstance(decision, Deploy) and found.result and not (found.error or found.plan.waiting)
+    return (
+        status.but(declarations=decision.desired.declarations)
+        if is_in_force and isinstance(decision, Deploy)
+        else status
+    )
 
 
 def _with_failure(status: Status, found: Findings) -> Status:

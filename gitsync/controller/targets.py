@@ -28,7 +28,9 @@ async def resolve_target(
         destination = await runtime.destination(app)
         if destination.cluster.silence:
             raise destination.cluster.silence
-        if command and not (command.adopt or command.preview):
+        lineage = record.status.lineage
+        is_moved_by_git = app.declared and lineage and lineage.root == app.declared.root
+        if command and not (command.adopt or command.preview or is_moved_by_git):
             verify_target(record, destination.target, configured=bool(runtime.configured_in))
         has_moved = await _has_moved(record, destination)
     except GitsyncError as error:
@@ -56,8 +58,19 @@ async def resolve_target(
 
 
 async def mark_left_behind(runtime: Runtime, is_mine: Callable[[str], bool] = lambda _: True) -> None:
-    """For apps that have left the configuration. Their objects stay; only `uninstall` deletes them."""
+    """For apps that have left the configuration. Their objects stay; only `uninstall` deletes them.
+
+    The record of a child that has left Git goes once it has no objects.
+    """
     for record in await runtime.store.read_all():
+        if (
+            record.is_spent
+            and is_mine(record.name)
+            and not (runtime.daemon and record.name in runtime.registry.apps)
+        ):
+            with suppress(Conflict):
+                await runtime.store.delete(record)
+            continue
         due = not record.status.left_behind and is_mine(record.name) and runtime.has_left(record)
         # A command's copy of the configuration may be older than the daemon's.
         if due and (runtime.daemon or not record.status.daemon) and not await runtime.is_claimed(record):

@@ -63,8 +63,10 @@ class TipWriter:
         return None if all(whole) else PAUSE_SECONDS if self._awaits_repairs else PATIENCE_SECONDS
 
     async def forget_other_sources(self) -> None:
-        settings = self._runtime.settings
-        sources = {(source_of(app), app.followed) for app in settings.apps}
+        settings, registry = self._runtime.settings, self._runtime.registry
+        if registry.trees and registry.trees.is_busy:
+            return
+        sources = {(source_of(app), app.followed) for app in (*settings.apps, *registry.apps.values())}
         names = {tip_name(*source, str(shard)) for source in sources for shard in range(settings.shards)}
         for body in await self._client.of_sort(layout.REPO):
             if body["metadata"]["name"] not in names:

@@ -109,7 +109,8 @@ async def _released(runtime: Runtime, name: str) -> Record:
                 f"another gitsync is still syncing {name} (Lease {lease}). Try again when it ends"
             )
         await asyncio.sleep(CLAIM_POLL_SECONDS)
-    if record.status.daemon and not record.status.left_behind:
+    has_left_git = record.status.lineage and record.status.lineage.is_gone
+    if record.status.daemon and not (record.status.left_behind or has_left_git):
         moment = runtime.api.server_time()
         processes = await runtime.leases.of_sort(layout.PROCESS)
         if any(leases.is_daemon(each) and not leases.is_overdue(each, moment) for each in processes):

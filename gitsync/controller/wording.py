@@ -13,7 +13,9 @@ MAX_LINES = 20
 def summary(found: Findings, status: Status) -> str:
     decision = found.decision
     # No commit is named, or each unrelated one would rewrite the record.
-    waits = f"a commit waits: {decision.because}" if isinstance(decision, Wait) and decision.because else ""
+    waits = decision.because if isinstance(decision, Wait) else ""
+    if waits and isinstance(decision, Wait) and not decision.is_of_the_app:
+        waits = f"a commit waits: {waits}"
     stuck = {
         key: each for key, each in found.verdicts.items() if found.inventory[key].prune and not each.ready
     }

@@ -37,6 +37,7 @@ async def serve_listener(
     application.add_routes(
         [
             web.post("/webhook", _counted(webhook, metrics)),
+            web.post("/hook/{receiver}", _counted(webhook, metrics)),  # where Flux's Receivers listen
             web.get("/healthz", _probe(why_not_alive)),
             web.get("/readyz", _probe(why_not_ready)),
             web.get("/metrics", scrape),

@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 
 from gitsync import __version__
 from gitsync.cluster.api import Api
+from gitsync.config.base import SecretRef
 from gitsync.config.settings import Settings
 from gitsync.controller.manager import Manager
 from gitsync.controller.queue import WorkQueue
@@ -56,13 +57,12 @@ class _Daemon:
         self._relay = Relay(runtime, self._manager)
         self.metrics = Metrics(self._manager.statuses, lambda: bool(self._manager.election.held))
         self.notifier = Notifier(runtime.settings.notifications, self.metrics.on_delivery)
+        self._manager.trees_moved = self._configure_notifier
 
     async def serve(self, stack: AsyncExitStack) -> None:
         runtime, settings = self._runtime, self._runtime.settings
         if settings.listen:
-            webhook = webhook_handler(
-                lambda: hook.secret if (hook := runtime.settings.webhook) else None, self._relay.wake
-            )
+            webhook = webhook_handler(self._webhook_secrets, self._relay.wake)
             listener = serve_listener(
                 settings.listen,
                 webhook=webhook,
@@ -93,9 +93,18 @@ class _Daemon:
     async def _use(self, settings: Settings) -> None:
         self._runtime.settings = settings
         self._runtime.tips.charts.mirrors.become(self._runtime.setup.mirrors_with(settings))
-        self.notifier.reconfigure(settings.notifications)
+        self._configure_notifier()
         self._manager.configure()
         await self._manager.assign()
+
+    def _configure_notifier(self) -> None:
+        trees = self._runtime.registry.trees
+        declared = trees.listeners.notifications if trees else ()
+        self.notifier.reconfigure([*self._runtime.settings.notifications, *declared])
+
+    def _webhook_secrets(self) -> list[SecretRef]:
+        hook, trees = self._runtime.settings.webhook, self._runtime.registry.trees
+        return [*([hook.secret] if hook else ()), *(trees.listeners.webhook_secrets if trees else ())]
 
     def _api_of(self, name: str) -> Api | None:
         app = self._runtime.registry.apps.get(name)

@@ -25,7 +25,8 @@ class Relay:
         self._client.listeners.append(self._state_changed)
 
     def wake(self, push: Push) -> None:
-        by_source = {(app.repo, app.ref): app for app in self._runtime.settings.apps}
+        apps = (*self._runtime.settings.apps, *self._manager.polling.sources.values())
+        by_source = {(app.repo, app.ref): app for app in apps}
         keys = {_key(app) for app in by_source.values() if _concerns(push, app)}
         self._wake_here(keys)
         election = self._manager.election

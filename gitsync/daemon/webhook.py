@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -33,12 +33,12 @@ class Push:
 
 
 def webhook_handler(
-    secret: Callable[[], SecretRef | None], wake: Callable[[Push], None]
+    secrets: Callable[[], Sequence[SecretRef]], wake: Callable[[Push], None]
 ) -> Callable[[web.Request], Awaitable[web.Response]]:
     bodies = _Bodies()
 
     async def handle(request: web.Request) -> web.Response:
-        key, headers = _read_secret(secret()), request.headers
+        keys, headers = _read_secrets(secrets()), request.headers
         if hosts.is_unsigned_ping(headers):
             return web.Response(text="Ignored.\n")
         host = hosts.identify(headers)
@@ -46,12 +46,13 @@ def webhook_handler(
         limit = MAX_UNCHECKED_FORM if decodes_first else MAX_BODY
         if (request.content_length or 0) > limit:
             raise _too_large(limit)
-        proof = host.proof(headers, key) if host else None
-        if host is None or proof is None:
+        proofs = [proof for key in keys if host and (proof := host.proof(headers, key))]
+        if host is None or not proofs:
             raise _unauthorized()
 
         def understand(body: bytes) -> Push | None:
-            if not proof(hosts.json_text(headers, body) if decodes_first else body):
+            signed = hosts.json_text(headers, body) if decodes_first else body
+            if not any(proof(signed) for proof in proofs):
                 raise _unauthorized()
             return _push(host, headers[host.event_header], hosts.json_text(headers, body))
 
@@ -65,14 +66,18 @@ def webhook_handler(
     return handle
 
 
-def _read_secret(secret: SecretRef | None) -> str:
-    if secret is None:
+def _read_secrets(secrets: Sequence[SecretRef]) -> list[str]:
+    if not secrets:
         raise web.HTTPNotFound(text="Webhooks are off. Set webhook.secret in gitsync's configuration.\n")
-    try:
-        return secret.read()
-    except UsageError as error:
-        _log.warning("A webhook was refused: %s. Check webhook.secret.", error)
-        raise web.HTTPServiceUnavailable(text="The webhook secret is unreadable. See the log.\n") from None
+    keys = []
+    for secret in dict.fromkeys(secrets):
+        try:
+            keys.append(secret.read())
+        except UsageError as error:
+            _log.warning("A webhook's secret is unreadable: %s. Check webhook.secret.", error)
+    if not keys:
+        raise web.HTTPServiceUnavailable(text="The webhook secret is unreadable. See the log.\n")
+    return keys
 
 
 class _Bodies:

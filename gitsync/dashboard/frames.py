@@ -71,6 +71,7 @@ class _AppRow(NamedTuple):
     left_behind: bool
     pinned: bool
     outcomes: tuple[Outcome, ...]
+    parent: str | None
 
     @classmethod
     def of(cls, view: AppView, ambiguous: bool) -> "_AppRow":
@@ -88,6 +89,7 @@ class _AppRow(NamedTuple):
             status.left_behind,
             view.pinned_to is not None,
             tuple(attempt.outcome for attempt in status.history[:SYNCS_IN_A_ROW]),
+            view.parent,
         )
 
     @property
@@ -152,13 +154,23 @@ class AppFrames:
         page = tree.page(self._owned, self._address.search, self._address.page)
         parts = _status_parts(self._overview.daemon([view]), trouble) | {
             "title": macro("app_parts.html", "title", view, tone),
-            "summary": macro("app_parts.html", "summary", view, tone),
+            "summary": macro("app_parts.html", "summary", view, tone, self._family(view)),
             "tally": macro("tree_parts.html", "tally", tree, "" if trouble else self._owned.trouble),
             "pager": macro("tree_parts.html", "pager", page, self._address),
             **{name: macro("app_parts.html", name, view, MAX_LISTED) for name in _APP_SECTIONS},
         }
         home, small = view.status.target.namespace, page.matches <= SMALL_APP
         return Frame(parts, self._rows.render((node.id, (node, home, small)) for node in page.nodes))
+
+    def _family(self, view: AppView) -> list[tuple[str, list[_AppRow]]]:
+        """The worst children come first."""
+        parent = self._overview.find(view.parent, view.state_namespace) if view.parent else None
+        below = (
+            self._overview.descendants(view) if view.status.children or view.status.applied_revision else []
+        )
+        ambiguous = bool(self._address.state_namespace)
+        rows = sorted((_AppRow.of(each, ambiguous) for each in below), key=lambda row: row.rank)
+        return [("Parent", [_AppRow.of(parent, ambiguous)] if parent else []), ("Apps below", rows)]
 
     def _missing(self, line: str, trouble: str) -> Frame:
         """Has every part, so that the page fills in if the app appears."""

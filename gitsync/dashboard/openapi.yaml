@@ -71,7 +71,7 @@ components:
     App:
       type: object
       required: [name, sync, health, revision, healthyRevision, message, leftBehind, objects,
-                 stateNamespace, pinnedRevision, held, since]
+                 parent, stateNamespace, pinnedRevision, held, since]
       properties:
         name: {type: string}
         sync:
@@ -93,6 +93,9 @@ components:
         objects:
           type: array
           items: {$ref: "#/components/schemas/Object"}
+        parent:
+          type: [string, "null"]
+          description: The app that declares this one in Git.
         stateNamespace: {type: string}
         pinnedRevision:
           type: [string, "null"]

@@ -17,6 +17,7 @@ from gitsync.engine.validate.own_faults import faults_of_the_rest
 from gitsync.engine.validate.report import report
 from gitsync.model.errors import GitsyncError
 from gitsync.model.status import SyncStatus
+from gitsync.render.imported import is_same_in
 from gitsync.render.reads import Reads
 from gitsync.render.result import Render, RenderFailed
 from gitsync.source.tree import Snapshot, Tree
@@ -64,9 +65,12 @@ class Build:
         )
 
     def holds_in(self, tree: Tree) -> bool:
-        """Whether the render would be the same there. An imported app reads files before its render does."""
-        imported = self.app.flux or self.app.argocd
-        return self.render is not None and not imported and self.render.reads.hold_in(tree)
+        """Whether the render would be the same there."""
+        return bool(
+            self.render
+            and self.snapshot
+            and is_same_in(self.app, self.render.reads, self.snapshot.tree, tree)
+        )
 
 
 async def render_at(

@@ -43,6 +43,7 @@ class Wait:
     because: str
     hands_off: bool = False
     until: datetime | None = None
+    is_of_the_app: bool = False  # it holds whatever the commit
 
 
 @dataclass(frozen=True)

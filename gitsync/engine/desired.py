@@ -74,6 +74,7 @@ class DesiredApp:
     emptiness: Problem | None = None
     releases: tuple[Release, ...] = ()
     looked_up: frozenset[tuple[str, str, str]] = frozenset()  # the kind, namespace and name of what it found
+    declarations: str = ""  # their digests, as in a status
 
     def skips(self, key: ObjectId) -> bool:
         return key in self.skipped if key.namespace else _in_any_namespace(key, self.skipped)

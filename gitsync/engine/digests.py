@@ -5,6 +5,7 @@ from typing import Any
 
 import orjson
 
+from gitsync.model.objects import Manifest, ObjectId
 from gitsync.state.key import DigestKey
 
 
@@ -17,3 +18,9 @@ def storable(plain: str, sensitive: bool, key: DigestKey | None) -> str:
     if not sensitive:
         return plain
     return key.seal(plain) if key else ""
+
+
+def declaration_digest(manifest: Manifest, key: DigestKey | None) -> str:
+    """Short, as a parent's record holds thousands. With no key, one with secrets goes by its name."""
+    sealed = storable(digest(manifest.body), manifest.sensitive, key)
+    return digest([sealed, *ObjectId.of(manifest.body)])[:10]

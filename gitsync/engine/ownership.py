@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from gitsync.apps.tree.surroundings import TREE
 from gitsync.cluster.impersonation import REVIEWS
 from gitsync.config.app import App
 from gitsync.config.rendering import Helm
@@ -72,6 +73,8 @@ class Ownership:
         name, last = build.app.name, self._rendered_last.get(build.app.name)
         if build.snapshot and not (last and build.render and last.render is build.render):
             self._claims[name] = _Claim(build.app, build.snapshot, build)
+            if trees := self._runtime.registry.trees:
+                trees.note(build.app, build.render)
             if (
                 last
                 and last.snapshot
@@ -114,6 +117,10 @@ class Ownership:
     ) -> tuple[list[str], list[str]]:
         """Of the neighbours that are `known` or have changed since that commit: those still rendering, and
         those that do not render."""
+        if (trees := self._runtime.registry.trees) and not self._runtime.daemon:
+            await trees.settled()
+        # They may declare an app that the objects have moved to.
+        growing = [name for name in trees.unsettled() if self._is_neighbour(ctx, name)] if trees else []
         claims = {
             name: each for name, each in (await self._survey(ctx)).unrendered.items() if name != ctx.app.name
         }
@@ -131,13 +138,18 @@ class Ownership:
             return await self.unrendered(ctx, since, known)
         ctx.subscribe(RENDERED)
         pending = [name for name in tasks if time.monotonic() - changed[name].since < ctx.app.timeout]
-        return sorted(pending), sorted(changed.keys() - pending)
+        return sorted({*pending, *growing}), sorted(changed.keys() - pending)
 
     async def lets_go(self, ctx: Context, name: str, key: ObjectId, we_had_it: bool) -> bool:
         """Whether the app whose mark is on the object no longer wants it. Raises NotRendered."""
         record, snapshot = await self._runtime.store.read(name), self._snapshot(ctx.app)
         if self._runtime.has_left(record) or self._is_renamed(ctx, record):
             return True
+        if (app := self._runtime.registry.apps.get(name)) and app.declared and app.declared.is_gone:
+            return True
+        if (doubt := self._runtime.registry.doubt(name)) and doubt.is_pending:
+            ctx.subscribe((TREE, doubt.app))
+            raise NotRendered(f"waits to know whether Git still declares app {name}, which has had it so far")
         entry = record.inventory.get(key)
         if record.stored and not record.damaged and (entry is None or entry.prune):
             return True
@@ -269,6 +281,10 @@ class Ownership:
             )
         return True
 
+    def _is_neighbour(self, ctx: Context, name: str) -> bool:
+        app = self._runtime.registry.apps.get(name)
+        return app is None or (not app.helm.chart and source_key(app) == source_key(ctx.app))
+
     def _snapshot(self, app: App) -> Snapshot | None:
         return self._runtime.tips.of(app).snapshot
 
@@ -307,7 +323,9 @@ class Ownership:
         if earlier is None:
             return True
         app, renderer = claim.app, self._runtime.renderer
-        if app.helm.chart:  # Of the repository it reads only these, whether or not its chart has come.
+        if app.declared and app.declared.problems:
+            paths = {posixpath.normpath(f"/{app.path}").lstrip("/")}
+        elif app.helm.chart:  # Of the repository it reads only these, whether or not its chart has come.
             paths = set(_values_files(app))
         elif isinstance(claim.build, Build):
             return not renderer.is_unchanged_in(app, earlier)

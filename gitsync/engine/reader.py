@@ -45,7 +45,7 @@ class AppReader:
         if (resource := await self._resource(lookup, destination)) is None:
             return Answer(None, None)
         key = _key(lookup, resource)
-        if resource.namespaced and not key.namespace and destination.bounds.others is not None:
+        if resource.namespaced and not key.namespace and destination.bounds.is_confined:
             raise _refusal(lookup, "a confined app may not read in every namespace", "Name the namespace")
         if cause := destination.bounds.refusal(key):
             raise _refusal(lookup, f"it {cause}", "Ask whoever runs gitsync to allow it")

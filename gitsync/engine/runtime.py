@@ -80,11 +80,11 @@ class Runtime:
 
     async def destination(self, app: App) -> Destination:
         cluster = self.cluster(app.cluster)
-        namespace = app.namespace or await cluster.api.default_namespace()
-        user = None
-        if app.service_account:
-            home, _, name = app.service_account.rpartition("/")
-            user = f"system:serviceaccount:{home or namespace}:{name}"
+        default, user = await cluster.api.default_namespace(), None
+        namespace = app.namespace or default
+        if limits := next((each for each in (*app.limits_above, app.limits) if each.service_account), None):
+            home, _, name = (limits.service_account or "").rpartition("/")
+            user = f"system:serviceaccount:{home or limits.namespace or default}:{name}"
         server = await cluster.api.server()
         target = Target(
             repo=urls.display(app.repo),
@@ -98,9 +98,13 @@ class Runtime:
             service_account=user,
         )
         # A pipeline's pod may be told to deploy beside itself.
-        pod = self._pod_namespace if self.daemon or app.namespace != self._pod_namespace else None
+        pod = (
+            self._pod_namespace
+            if self.daemon or app.declared or app.namespace != self._pod_namespace
+            else None
+        )
         own = (None, None) if target.cluster else (self.store.namespace, pod)
-        return Destination(cluster, cluster.api.acting_as(user), target, Bounds.of(app, namespace, *own))
+        return Destination(cluster, cluster.api.acting_as(user), target, Bounds.of(app, default, *own))
 
     def unusable_destination(self, app: App, recorded: Target, error: GitsyncError) -> Destination:
         cluster = self.cluster(app.cluster)
@@ -170,9 +174,12 @@ class Runtime:
         status = record.status
         same_configuration = bool(status.configured_in) and status.configured_in == self.configured_in
         was_ours = status.left_behind or (status.daemon and self.daemon) or same_configuration
-        return was_ours and not self.registry.may_have(record.name)
+        return was_ours and not self.registry.may_have(
+            record.name, status.lineage.root if status.lineage else None
+        )
 
     async def close(self) -> None:
+        await self.registry.close()
         await asyncio.gather(*(cluster.close() for cluster in self.clusters.values()))
         await self.lease.close()
         await asyncio.gather(self.store.client.close(), self.leases.close())

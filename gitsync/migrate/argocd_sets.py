@@ -1,24 +1,43 @@
-"""Argo CD's ApplicationSet, as the Applications that it would make."""
+"""An ApplicationSet without its repository: its list's Applications, or a pattern for its directories."""
 
 import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
+from gitsync.apps.declared.draft import UNKNOWN, Doubt
+from gitsync.apps.declared.resource import Part, Resource
+from gitsync.apps.sets.applications import HARMLESS
+from gitsync.apps.sets.templates import flattened
 from gitsync.config.names import DIR
-from gitsync.migrate.resource import Part, Resource
-from gitsync.model.fields import ABSENT, format_path, get_field, with_field
+from gitsync.migrate.outcome import Outcome
+from gitsync.model.fields import ABSENT, get_field, with_field
 from gitsync.model.objects import Json, dig
 from gitsync.source.urls import canonical
 
 _PLACEHOLDER = re.compile(r"\{\{-?\s*\.?(.*?)\s*-?\}\}")
-_HARMLESS = (
-    *("syncPolicy.preserveResourcesOnDeletion", "generators[*].git.requeueAfterSeconds"),
-    *("preservedFields.annotations[*]", "preservedFields.labels[*]"),
-)
 
 
-def applications_of(application_set: Resource) -> list[Resource] | None:
+def expand_sets(outcome: Outcome) -> dict[Resource, list[Doubt]]:
+    """Adds their Applications to the outcome. Returns what each of those has against it."""
+    doubts: dict[Resource, list[Doubt]] = {}
+    for application_set in outcome.of_kind("ApplicationSet"):
+        if applications := _applications_of(application_set, own := list[Doubt]()):
+            for made in outcome.of_kind("Application"):
+                owners = dig(made.body, "metadata", "ownerReferences") or ()
+                if any((dig(each, "kind"), dig(each, "name")) == application_set.id[1::2] for each in owners):
+                    made.skip(f"the apps from ApplicationSet {application_set.id.name} stand for it")
+            outcome.resources += applications
+            doubts |= dict.fromkeys(applications, own)
+        else:
+            application_set.skip(
+                "only list and git directories generators with plain placeholders are translated. "
+                "Import from the cluster to get an app for each Application that it has made"
+            )
+    return doubts
+
+
+def _applications_of(application_set: Resource, doubts: list[Doubt]) -> list[Resource] | None:
     """None where a generator or the template has no equal here."""
     spec = application_set.spec
     generators = spec.each("generators")
@@ -27,20 +46,18 @@ def applications_of(application_set: Resource) -> list[Resource] | None:
     spec.take("goTemplate", False)
     spec.take_texts("goTemplateOptions")
     template = spec.take_mapping("template")
-    doubts: list[str] = []
     bodies = [_filled(template, values) for each in generators for values in _parameters(each, doubts)]
     if not bodies or any(_is_unfinished(body) for body in bodies):
         return None
     # Under another policy, or with ignoreApplicationDifferences, Applications may differ from the template.
     spec.take_if("syncPolicy.applicationsSync", "sync")
-    doubts += map(format_path, application_set.unread(_HARMLESS))
+    doubts += (Doubt(application_set, path, UNKNOWN) for path in application_set.unread(HARMLESS))
     application_set.notes.append("delete it with --cascade=orphan, or its Applications go with it")
     applications = []
     for body in bodies:
         body |= {"apiVersion": "argoproj.io/v1alpha1", "kind": "Application"}
         application = Resource(body, application_set.id.namespace)
         application.label = f"{application_set.label}, Application {application.id.name}"
-        application.doubts += doubts
         if DIR in application.id.name:
             application.notes.append(
                 "each app keeps to its own namespace unless allowedNamespaces widens that"
@@ -49,9 +66,9 @@ def applications_of(application_set: Resource) -> list[Resource] | None:
     return applications
 
 
-def _parameters(generator: Part, doubts: list[str]) -> Iterator[dict[str, str]]:
+def _parameters(generator: Part, doubts: list[Doubt]) -> Iterator[dict[str, str]]:
     for element in generator.each("list.elements"):
-        yield dict(_flattened(element.take_mapping("")))
+        yield flattened(element.take_mapping(""))
     git = generator.at("git")
     source = git.resource.spec.at("template.spec.source")
     # A pattern finds its directories in the repository that it syncs.
@@ -61,8 +78,8 @@ def _parameters(generator: Part, doubts: list[str]) -> Iterator[dict[str, str]]:
         git.take("revision", "")
     for directory in git.each("directories"):
         if directory.take("exclude", False):
-            directory.explain("", "a pattern cannot leave directories out; list the apps, or move these")
-            doubts.append(format_path(directory.path))
+            advice = "a pattern cannot leave directories out; list the apps, or move these"
+            doubts.append(Doubt(git.resource, directory.path, advice))
         else:
             yield _path_parameters(directory.take("path", ""))
 
@@ -77,14 +94,6 @@ def _path_parameters(glob: str) -> dict[str, str]:
         **{f"path[{index}]": name for index, name in enumerate(names)},
         **{f"index .path.segments {index}": name for index, name in enumerate(names)},
     }
-
-
-def _flattened(values: Json, prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in values.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
-        elif isinstance(value, str | int | float):
-            yield prefix + key, value if isinstance(value, str) else json.dumps(value)
 
 
 def _filled(value: Any, parameters: dict[str, str]) -> Any:

@@ -6,20 +6,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from gitsync.model.declarations import Tool, tool_of
 from gitsync.model.errors import ManifestError, UsageError
-from gitsync.model.objects import Json
+from gitsync.model.objects import Json, ObjectId
 from gitsync.model.redact import protect_object
 from gitsync.model.yamltext import MAX_BYTES, load_documents
 
-# Made by Flux itself, or no setting at all.
-_DERIVED_KINDS = ("HelmChart", "ExternalArtifact")
-_ARGO_CD_KINDS = ("Application", "ApplicationSet", "AppProject")
-
 
 def belongs_to(tool: str, group: str, kind: str) -> bool:
-    if tool == "flux":
-        return group.endswith(".toolkit.fluxcd.io") and kind not in _DERIVED_KINDS
-    return group == "argoproj.io" and kind in _ARGO_CD_KINDS
+    # An ExternalArtifact is made by Flux itself.
+    wanted = Tool.FLUX if tool == "flux" else Tool.ARGO_CD
+    return tool_of(ObjectId(group, kind, "", "")) is wanted and kind != "ExternalArtifact"
 
 
 def read_files(names: list[str]) -> list[Json]:

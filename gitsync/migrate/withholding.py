@@ -4,11 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from gitsync.migrate.outcome import Draft
-from gitsync.migrate.resource import Part
+from gitsync.apps.declared.draft import Doubt, Draft
 from gitsync.model.errors import ManifestError
-from gitsync.model.fields import ABSENT, FieldPath, format_path, with_field
-from gitsync.model.objects import Json
+from gitsync.model.fields import ABSENT, FieldPath, format_path, get_field, with_field
 from gitsync.model.redact import MASK, redact
 from gitsync.model.yamltext import load_documents
 from gitsync.source.urls import display
@@ -21,39 +19,43 @@ _SECRET_TEXT = re.compile(
     r"PRIVATE KEY-----|AGE-SECRET-KEY-|hooks\.slack\.com/|\b(?:gh[pousr]_|glpat-|xox[abp]-|AKIA)[\w-]{12}"
     r"|(?i:password|secret|token|api_?key)[\"']?\s*[=:] *[^\s{$]"
 )
-_TARGET_KEYS = ("group", "version", "kind", "namespace", "name", "labelSelector", "annotationSelector")
 _WITHHELD = "may be a secret, so it was left out; move it to a file encrypted with SOPS"
 
 
-def take_url(draft: Draft, part: Part, key: str) -> str:
-    url = part.take(key, "")
-    if (shown := display(url)) != url:
-        draft.doubt(part, key, "the credentials in the URL were left out; give them as a secret")
-    return shown
+def withhold_secrets(draft: Draft) -> None:
+    def replace(path: FieldPath, value: Any, text: str) -> None:
+        draft.fields = with_field(draft.fields, path, value)
+        draft.doubts.append(Doubt(draft.resource, (), text))
+
+    start: FieldPath
+    for path in (("repo",), ("helm", "repo")):
+        if isinstance(url := get_field(draft.fields, path), str) and display(url) != url:
+            replace(path, display(url), "the credentials in the URL were left out; give them as a secret")
+    for start in (("helm", "values"), ("substitute",)):
+        values = get_field(draft.fields, start)
+        for inner in reversed([] if values is ABSENT else list(_secret_paths(values, (), suspect=False))):
+            replace((*start, *inner), ABSENT, f"{format_path(inner)} {_WITHHELD}")
+    for start in (
+        ("helm", "parameters"),
+        ("argocd", "jsonnet", "extVars"),
+        ("argocd", "jsonnet", "tlas"),
+        ("patches",),
+    ):
+        items = get_field(draft.fields, start)
+        for number, item in reversed([] if items is ABSENT else list(enumerate(items))):
+            if cause := _why_withheld(item):
+                replace((*start, number), ABSENT, f"{format_path((*start, number))} {cause}")
 
 
-def without_secrets(draft: Draft, part: Part, key: str, values: Json) -> Json:
-    for path in reversed(list(_secret_paths(values, (), suspect=False))):
-        draft.doubt(part, key, f"{format_path(path)} {_WITHHELD}")
-        values = with_field(values, path, ABSENT)
-    return values
-
-
-def take_patches(draft: Draft, part: Part) -> None:
-    """Reads `patches` as a kustomization has them."""
-    for item in part.each("patches"):
-        if not (text := item.take("patch", "")):
-            continue
-        target = item.at("target").take_keys(*_TARGET_KEYS)
-        try:
-            patch = [document.value for document in load_documents(text.encode(), "patch")]
-        except ManifestError:
-            draft.doubt(item, "patch", "it is not valid YAML")
-            continue
-        if any(_secret_paths(patch, (), suspect=target.get("kind") == "Secret")):
-            draft.doubt(item, "patch", f"part of it {_WITHHELD}")
-        else:
-            draft.add("patches", [{"patch": text} | ({"target": target} if target else {})])
+def _why_withheld(item: dict[str, Any]) -> str:
+    content: Any = item.get("patch", item)
+    try:
+        if isinstance(content, str):
+            content = [document.value for document in load_documents(content.encode(), "patch")]
+    except ManifestError:
+        return "is not valid YAML"
+    is_for_secret = item.get("target", {}).get("kind") == "Secret"
+    return _WITHHELD if any(_secret_paths([content], (), suspect=is_for_secret)) else ""
 
 
 def _secret_paths(value: Any, path: FieldPath, suspect: bool) -> Iterator[FieldPath]:

@@ -102,6 +102,7 @@ class Alert:
     changes: tuple[Change, ...] = ()
     # The objects that failed or are not ready, each with its cause.
     causes: tuple[tuple[ObjectId, str], ...] = ()
+    parents: tuple[str, ...] = ()  # of an app that is declared in Git; the root first
 
 
 Event = Fetched | Rendered | SyncStarted | ObjectWritten | Notice | Waiting | SyncFinished | Alert

@@ -192,3 +192,10 @@ def position_of(value: Any, path: FieldPath) -> FieldPath | None:
 
 def is_within(path: FieldPath, parent: FieldPath) -> bool:
     return path[: len(parent)] == parent
+
+
+def merged(base: Any, over: Any) -> Any:
+    """Maps merge at every depth. Anything else is replaced."""
+    if not (isinstance(base, dict) and isinstance(over, dict)):
+        return over
+    return base | {key: merged(base.get(key), value) for key, value in over.items()}

@@ -59,6 +59,8 @@ class Manifest:
     line_of: Callable[[FieldPath], int | None] | None = None
     # With `unstable`, the body in two renders that had fixed stand-ins for random values.
     probes: tuple[Json, Json] | None = None
+    # The fields that the jq expressions of the app's `ignore` have selected.
+    ignored: tuple[FieldPath, ...] = ()
 
     def locate(self, path: FieldPath) -> Origin:
         line = self.line_of(path) if self.line_of else None

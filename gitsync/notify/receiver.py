@@ -52,8 +52,8 @@ class Receiver(ABC):
     def hurry(self) -> None:  # noqa: B027 - only some receivers hold anything back
         """Nothing more will come, so nothing is worth holding back."""
 
-    def hears_of(self, app: str) -> bool:
-        return any(fnmatchcase(app, pattern) for pattern in self.settings.apps)
+    def hears_of(self, *apps: str) -> bool:
+        return any(fnmatchcase(app, pattern) for app in apps for pattern in self.settings.apps)
 
     def start(self) -> None:
         if self.worker is None or self.worker.done():
@@ -109,7 +109,11 @@ class AlertReceiver(Receiver):
         return url
 
     def offer(self, event: Event) -> None:
-        if not (isinstance(event, Alert) and event.kind in self.settings.events and self.hears_of(event.app)):
+        if not (
+            isinstance(event, Alert)
+            and event.kind in self.settings.events
+            and self.hears_of(event.app, *event.parents)
+        ):
             return
         now = self._last_offered = time.monotonic()
         if not self._alerts:

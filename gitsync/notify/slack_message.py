@@ -92,6 +92,8 @@ def _blocks(same: Sequence[Alert]) -> Iterator[Json]:
         + (f", by {commit.author}" if commit.author else "")
         for commit in commits[:3]
     ]
+    if first.parents and len({alert.parents for alert in same}) == 1:
+        context.append(f"in {' > '.join(first.parents)}")
     context += [first.repo, f"{first.at.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"]
     yield {"type": "context", "elements": [_text(part, 2 * MAX_VALUE) for part in context if part.strip()]}
 

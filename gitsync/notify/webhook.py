@@ -37,6 +37,7 @@ def _alert(alert: Alert) -> Json:
         "event": alert.kind,
         "at": alert.at.astimezone(UTC),
         **_texts(app=alert.app, repo=alert.repo, message=alert.message),
+        "parents": alert.parents,
         "commit": _texts(revision=commit.revision, author=commit.author, subject=commit.subject),
         "changes": [_change(change) for change in alert.changes[:MAX_LISTED]],
         "causes": [_texts(**name._asdict(), cause=cause) for name, cause in alert.causes[:MAX_LISTED]],

@@ -9,6 +9,7 @@ from gitsync.model.errors import ManifestError
 from gitsync.model.fields import with_field
 from gitsync.model.objects import Json
 from gitsync.render.checkout import Checkout, refusal
+from gitsync.render.values import as_helm_sets
 from gitsync.source.listing import join
 
 _IMAGE = re.compile(
@@ -55,18 +56,19 @@ def read_overrides(checkout: Checkout, directory: str, settings: ArgoCd) -> Over
     return overrides
 
 
-def with_images(kustomization: Json, overrides: Overrides) -> Json:
-    """As `kustomize edit set image` leaves it."""
-    images = {
-        str(each.get("name")): each for each in kustomization.get("images") or () if isinstance(each, dict)
-    }
-    for number, text in enumerate(overrides.images or ()):
-        if not (found := _IMAGE.fullmatch(str(text))):
-            raise overrides.refused(f"kustomize.images[{number}] is not [OLD=]NAME[:TAG][@DIGEST]")
-        name = found["old"] or found["name"]
-        image = {"newName": found["old"] and found["name"], "newTag": found["tag"], "digest": found["digest"]}
-        images[name] = {"name": name} | {key: value for key, value in image.items() if value}
-    return kustomization | {"images": [images[name] for name in sorted(images)]}
+def image_entry(text: str) -> Json | None:
+    """As `kustomize edit set image` writes it."""
+    if not (found := _IMAGE.fullmatch(text)):
+        return None
+    image = {"newName": found["old"] and found["name"], "newTag": found["tag"], "digest": found["digest"]}
+    return {"name": found["old"] or found["name"]} | {key: value for key, value in image.items() if value}
+
+
+def images_in(overrides: Overrides) -> list[Json]:
+    entries = [image_entry(str(text)) for text in overrides.images or ()]
+    if None in entries:
+        raise overrides.refused(f"kustomize.images[{entries.index(None)}] is not [OLD=]NAME[:TAG][@DIGEST]")
+    return list(filter(None, entries))
 
 
 def with_parameters(values: Json, overrides: Overrides, settings: ArgoCd) -> Json:
@@ -95,9 +97,6 @@ def is_plain(name: str, value: str) -> bool:
 
 
 def with_parameter(values: Json, name: str, text: str, as_text: bool) -> Json:
-    """`helm --set` knows whole numbers, true, false and null; 1.10 and 007 stay text."""
-    words = {"true": True, "false": False, "null": None}
-    typed = int(text) if re.fullmatch(r"0|-?[1-9][0-9]{,17}", text) else words.get(text.lower(), text)
     path = tuple(step.replace("\\.", ".") for step in re.split(r"(?<!\\)\.", name))
-    changed: Json = with_field(values, path, text if as_text else typed)
+    changed: Json = with_field(values, path, text if as_text else as_helm_sets(text))
     return changed

@@ -138,7 +138,8 @@ def collect(
                     manifest = replace(manifest, body=body)
                 part.manifests.append(manifest)
                 part.ids.append(ObjectId.of(body))
-                faults += value_problems(manifest)
+                if variables is None or variables.is_complete or "${" not in str(body):
+                    faults += value_problems(manifest)
     part.notices, part.problems, part.faults = tuple(notices), tuple(problems), tuple(faults)
     return part
 

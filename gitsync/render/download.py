@@ -12,8 +12,9 @@ from gitsync.model.errors import ManifestError, SourceError
 from gitsync.model.versions import is_exact
 from gitsync.render.archive import unpack_chart
 from gitsync.render.checkout import MAX_FILE_BYTES, refusal
-from gitsync.render.job import Job
+from gitsync.render.job import Downloads, Job
 from gitsync.render.reads import Kind, Subject
+from gitsync.render.result import NotRead
 from gitsync.source import blobs
 from gitsync.source.single_flight import SingleFlight
 from gitsync.tools.locations import cache_dir
@@ -39,6 +40,9 @@ async def download(job: Job, chart: Pinned, where: str) -> bytes:
     if not re.fullmatch(r"\w[\w./-]*", name) or not is_exact(version):
         fix = "Pin it, as in `version: 1.2.3`, so that a commit always gives the same objects."
         raise refusal(where, f"the chart {name} needs a plain name and an exact version", fix)
+
+    if job.downloads is not Downloads.ALL:
+        raise NotRead(f"the chart {name} {version} is not downloaded")
 
     async def obtain() -> bytes:
         if archive := await asyncio.to_thread(_recall, cached):

@@ -39,31 +39,38 @@ class Overlay:
         for path in sorted(directories, reverse=True):  # Children come before their parents.
             children = directories[path] = dict(sorted(directories[path].items()))
             if path:
-                put(path, _directory(children) if children else None)
+                put(path, directory_entry(children) if children else None)
         return cls(directories, edits)
 
     def over(self, tree: Tree) -> Tree:
         return _EditedTree(tree, self) if self.edits else tree
 
 
-def _directory(children: Mapping[str, Entry]) -> Entry:
+def directory_entry(children: Mapping[str, Entry]) -> Entry:
     return Entry("directory", hashlib.sha256(ascii(children).encode()).hexdigest())
+
+
+def beneath(tree: Tree) -> Tree:
+    """Without its last edits."""
+    return tree.original if isinstance(tree, _EditedTree) else tree
 
 
 class _EditedTree(Tree):
     def __init__(self, tree: Tree, overlay: Overlay) -> None:
-        self._tree, self._directories, self._edits = tree, overlay.directories, overlay.edits
+        self.original, self._directories, self._edits = tree, overlay.directories, overlay.edits
 
     def entry(self, path: str) -> Entry | None:
         if not path:
-            return _directory(self._directories[""])
+            return directory_entry(self._directories[""])
         parent, name = posixpath.split(path)
-        return self._directories[parent].get(name) if parent in self._directories else self._tree.entry(path)
+        return (
+            self._directories[parent].get(name) if parent in self._directories else self.original.entry(path)
+        )
 
     def children(self, directory: str) -> Mapping[str, Entry]:
         edited = self._directories.get(directory)
-        return self._tree.children(directory) if edited is None else edited
+        return self.original.children(directory) if edited is None else edited
 
     def read(self, paths: Sequence[str], max_bytes: int) -> list[bytes]:
-        others = iter(self._tree.read([path for path in paths if path not in self._edits], max_bytes))
+        others = iter(self.original.read([path for path in paths if path not in self._edits], max_bytes))
         return [(self._edits[path] or b"") if path in self._edits else next(others) for path in paths]

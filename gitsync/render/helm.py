@@ -19,7 +19,7 @@ from gitsync.render.checkout import refusal
 from gitsync.render.download import Pinned, download
 from gitsync.render.hiding import safe_complaint, with_derived_secrets
 from gitsync.render.interception import Truth, intercepted, unanswered, usage_in
-from gitsync.render.job import Job
+from gitsync.render.job import Downloads, Job
 from gitsync.render.lookups import Lookups
 from gitsync.render.output import from_file, read_output
 from gitsync.render.plain import CHART
@@ -27,7 +27,7 @@ from gitsync.render.probes import with_probes
 from gitsync.render.reads import Kind, Read, Subject
 from gitsync.render.result import Part
 from gitsync.render.stand_ins import Seed
-from gitsync.render.values import Value, values_for
+from gitsync.render.values import Value, default_values, values_for
 from gitsync.render.workspace import Layout, Workspace, workspace
 from gitsync.source.listing import join
 from gitsync.tools.locations import find_program
@@ -49,6 +49,9 @@ async def build_chart(job: Job, directory: str, base: str) -> Part:
 async def build_published_chart(job: Job, base: str) -> Part:
     helm, where = job.app.helm, "the app's `helm`"
     chart = Pinned(helm.repo or "", helm.chart or "", helm.version or "")
+    if job.downloads is not Downloads.ALL:
+        await values_for(job, base)
+        return Part(has_empty_list=True)
     files = await asyncio.to_thread(unpack_chart, await download(job, chart, where), where)
     files.pop(".helmignore", None)  # Helm applies it to a folder, but not to an archive.
     job.readable.append(files)
@@ -57,6 +60,8 @@ async def build_published_chart(job: Job, base: str) -> Part:
 
 async def _template(job: Job, files: ChartFiles, shown: str, base: str, in_repository: bool) -> Part:
     where, folder = join(shown, CHART), shown if in_repository and shown != base else ""
+    if job.app.helm.default_values_files:
+        files = files | {"values.yaml": await default_values(job, base, None if in_repository else files)}
     values = await values_for(job, base)
     values_files = {f"values-{number}.yaml": each.content for number, each in enumerate(values, 1)}
     facts = await asyncio.to_thread(survey, files | values_files, shown)

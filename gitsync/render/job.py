@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import TypeVar
 
 from gitsync.config.app import App
@@ -15,6 +16,12 @@ from gitsync.source.charts import Charts
 
 CapabilitySource = Callable[[], Awaitable[Capabilities]]
 T = TypeVar("T")
+
+
+class Downloads(Enum):
+    ALL = auto()
+    NO_CHARTS = auto()
+    NONE = auto()
 
 
 @dataclass
@@ -35,6 +42,7 @@ class Job:
     # Where a chart's dependency lies in the repository, by the chart's folder and what Helm calls it.
     subcharts: dict[tuple[str, str], str] = field(default_factory=dict)
     charts: Charts = field(default_factory=Charts)
+    downloads: Downloads = Downloads.ALL
 
     @property
     def reads(self) -> Recorder:
@@ -47,9 +55,18 @@ class Job:
 
     def branch(self) -> "Job":
         """For a piece of the render that keeps its own account of what it read."""
-        return Job(
-            self.app, Checkout(self.checkout.tree), self.source, self.turns, self.cluster, charts=self.charts
+        checkout = Checkout(self.checkout.tree)
+        job = Job(
+            self.app,
+            checkout,
+            self.source,
+            self.turns,
+            self.cluster,
+            charts=self.charts,
+            downloads=self.downloads,
         )
+        job.secrets.update(self.app.secrets)
+        return job
 
 
 async def together(steps: Iterable[Awaitable[T]]) -> list[T]:

@@ -23,14 +23,14 @@ from gitsync.render.damage import refuse_damaged
 from gitsync.render.documents import Place, is_empty_list, unpack, without_annotation
 from gitsync.render.hiding import conceal_derived, finder, safe_complaint
 from gitsync.render.inflation import Charts, add_helm_charts
-from gitsync.render.job import Job, together
+from gitsync.render.job import Downloads, Job, together
 from gitsync.render.output import from_file, read_output
 from gitsync.render.probes import with_probes
 from gitsync.render.public import note_inputs
 from gitsync.render.quotes import marked_fields, with_marks
 from gitsync.render.reads import Kind, Subject
 from gitsync.render.references import PARENT, References, source_of
-from gitsync.render.result import Part
+from gitsync.render.result import NotRead, Part
 from gitsync.render.sops import decrypt, may_hold_ciphertext, scalars
 from gitsync.render.stand_ins import Seed
 from gitsync.render.substitute import QuotedFields
@@ -52,6 +52,9 @@ async def build_kustomization(job: Job, directory: str, nested: bool) -> Part:
         return Part(
             notices=(f"{top.file}: skipped, as a component is built by the kustomization that uses it",)
         )
+
+    if references.remote_hosts and job.downloads is Downloads.NONE:
+        raise NotRead(f"{top.file} has remote bases, which are not fetched")
 
     async def open_file(path: str) -> None:
         layout.files[path] = await decrypt(job, references.files[path][0], layout.files[path])
@@ -126,7 +129,7 @@ def _has_empty_list(references: References, layout: Layout) -> bool:
 async def _quoted_fields(
     job: Job, file: str, references: References, bodies: dict[str, Json], layout: Layout, has_charts: bool
 ) -> QuotedFields:
-    if (variables := job.app.substitute) is None:
+    if (variables := job.app.substitute) is None or job.app.flux:  # Under Flux, dropped quotes stay dropped.
         return {}
 
     def marked_files() -> dict[str, bytes]:

@@ -59,7 +59,11 @@ async def apply_patches(job: Job, parts: list[Part]) -> list[Part]:
 
 async def _kustomize(job: Job, manifests: list[Manifest]) -> dict[int, Manifest]:
     """Those that remain, by their positions."""
-    chosen, untargeted, layout = await asyncio.to_thread(_prepare, job.app.patches, manifests)
+    edits = job.app.kustomize.edits
+    if others := sorted(edits.keys() - {"images"}):
+        raise refusal("`kustomize.edits`", f"{others[0]} needs a kustomization at the app's path", "Add one.")
+    images = edits.get("images") or []
+    chosen, untargeted, layout = await asyncio.to_thread(_prepare, job.app.patches, images, manifests)
     holds_secrets = job.app.decryption is not None or any(each.sensitive for each in manifests)
     async with job.turns, workspace(layout, in_memory=holds_secrets) as space:
         done = await space.run([find_program("kustomize"), "build", "."])
@@ -84,11 +88,13 @@ def _misses(patches: tuple[Patch, ...], before: list[Manifest], after: list[Mani
         if patch.target and (cause := why_target_misses(patch.target, bodies))
     )
     same = len(before) == len(after) and all(a.body is b.body for a, b in zip(before, after, strict=True))
-    return (f"{_WHERE} changed nothing; check their targets",) if same and not notices else notices
+    return (
+        (f"{_WHERE} changed nothing; check their targets",) if same and patches and not notices else notices
+    )
 
 
 def _prepare(
-    patches: tuple[Patch, ...], manifests: list[Manifest]
+    patches: tuple[Patch, ...], images: list[Json], manifests: list[Manifest]
 ) -> tuple[dict[int, Json], list[Any], Layout]:
     """Kustomize's time grows with the square of its input, so it gets only the kinds that a patch names."""
     entries, kinds, untargeted = [], [], []
@@ -98,7 +104,7 @@ def _prepare(
         entries.append({"patch": text} | ({"target": patch.target} if patch.target else {}))
         kinds += [patch.target.get("kind")] if patch.target else [dig(value, "kind") for value in values]
         untargeted += [] if patch.target else values
-    names_only = all(isinstance(kind, str) and re.fullmatch(r"\w+", kind) for kind in kinds)
+    names_only = not images and all(isinstance(kind, str) and re.fullmatch(r"\w+", kind) for kind in kinds)
     # Kustomize takes no two objects of one name.
     uses = Counter(ObjectId.of(manifest.body)._replace(namespace="") for manifest in manifests)
     chosen = {
@@ -109,7 +115,9 @@ def _prepare(
         and isinstance(manifest.body["metadata"].get("annotations", {}), dict)  # else a fault, to be reported
     }
     files = {
-        "kustomization.yaml": dump_yaml({"resources": ["objects.yaml"], "patches": entries}).encode(),
+        "kustomization.yaml": dump_yaml(
+            {"resources": ["objects.yaml"], "patches": entries, "images": images}
+        ).encode(),
         "objects.yaml": "---\n".join(map(dump_yaml, chosen.values())).encode(),
     }
     return chosen, untargeted, Layout(files)

@@ -12,17 +12,20 @@ from gitsync.model.redact import mask, masks_in_force
 from gitsync.render.checkout import Found, inside, refusal
 from gitsync.render.checks import duplicates
 from gitsync.render.command import run_command
-from gitsync.render.from_cluster import with_variables
+from gitsync.render.declarations import NO_CONTROLLERS, managed_namespace, sort_out
+from gitsync.render.from_cluster import hide, with_variables
 from gitsync.render.helm import build_chart, build_published_chart
 from gitsync.render.hiding import with_secret_variables
 from gitsync.render.job import Job, together
+from gitsync.render.jq import with_ignored_fields
+from gitsync.render.jsonnet import evaluate
 from gitsync.render.kustomize import build_kustomization
 from gitsync.render.patches import apply_patches
-from gitsync.render.plain import BUILD_FILES, CHART, KUSTOMIZATIONS, Listing, ParsedFiles, Parser
+from gitsync.render.plain import BUILD_FILES, CHART, KUSTOMIZATIONS, Listing, ParsedFiles, Parser, is_jsonnet
 from gitsync.render.probes import unstable_notice
 from gitsync.render.public import note_objects
 from gitsync.render.reads import Reads
-from gitsync.render.result import Part, Render
+from gitsync.render.result import NotRead, Part, Render
 from gitsync.source.listing import join
 
 MAX_NOTICES = 50
@@ -47,9 +50,12 @@ class Pipeline:
     builds: dict[str, Build] = field(default_factory=dict)
     parts: dict[str, Part] = field(default_factory=dict)
     _problems: list[Problem] = field(default_factory=list)
+    _unread: list[str] = field(default_factory=list)
 
     async def run(self) -> Render:
         job = self.job
+        for secret in job.app.secrets:
+            hide(job, secret)
         if job.app.substitute_from:
             job.app = await with_variables(job)
         secrets = set(job.secrets)
@@ -57,9 +63,10 @@ class Pipeline:
         if secrets:
             parts = await asyncio.to_thread(with_secret_variables, parts, secrets)
         problems = self._problems + [problem for part in parts for problem in part.problems]
-        await self._note(parts, complete=not problems and not job.app.patches)
+        is_patched = bool(job.app.patches or job.app.kustomize.edits) and not self._unread
+        await self._note(parts, complete=not problems and not is_patched)
         has_empty_list = any(part.has_empty_list for part in parts)
-        if job.app.patches:
+        if is_patched and any(part.manifests or part.problems for part in parts):
             if problems:
                 raise _failure(problems)
             parts = await apply_patches(job, parts)
@@ -70,12 +77,18 @@ class Pipeline:
         problems += duplicates(zip(identities, manifests, strict=True), job.app.namespace)
         if problems:
             raise _failure(problems)
+        is_empty = not (manifests or has_empty_list or self._unread)
+        if not is_empty and (namespace := managed_namespace(job.app, identities)):
+            manifests, identities = manifests + namespace.manifests, identities + namespace.ids
+        manifests, declarations, controllers = sort_out(job.app, manifests, identities)
+        manifests = await with_ignored_fields(job, manifests)
+        job.notices += [NO_CONTROLLERS] if controllers else []
         notices = list(dict.fromkeys([*job.notices, *(text for part in parts for text in part.notices)]))
         notices[:0] = (unstable_notice(manifest) for manifest in manifests if manifest.unstable)
         if len(notices) > MAX_NOTICES:
             notices[MAX_NOTICES:] = [f"... and {len(notices) - MAX_NOTICES} more notices"]
         tests = tuple(test for part in parts for test in part.tests)
-        instead = None if manifests or has_empty_list else await job.checkout.in_thread(self._describe_path)
+        instead = await job.checkout.in_thread(self._describe_path) if is_empty else None
         return Render(
             tuple(manifests),
             tuple(map(mask, notices)),
@@ -83,6 +96,9 @@ class Pipeline:
             tests,
             masks_in_force(),
             instead,
+            declarations,
+            controllers,
+            tuple(self._unread),
         )
 
     def _describe_path(self) -> str:
@@ -109,6 +125,7 @@ class Pipeline:
         self.parts = parser.parts
         base, listed = await job.checkout.in_thread(self._list_and_parse, parser)
         steps = [self._build(found.path, base) for found in listed if found.is_directory]
+        steps += [self._evaluate(found.path, base) for found in listed if is_jsonnet(found)]
         steps += [parser.parse_encrypted(*file) for file in parser.encrypted]
         await together(map(self._noting_problems, steps))
         return [self.parts[found.path] for found in listed if found.path in self.parts]
@@ -118,6 +135,11 @@ class Pipeline:
             await step
         except ManifestError as error:
             self._problems += error.problems
+        except NotRead as error:
+            self._unread.append(str(error))
+
+    async def _evaluate(self, file: str, base: str) -> None:
+        self.parts[file] = await evaluate(self.job, file, base)
 
     def _locate(self) -> Found:
         checkout, path = self.job.checkout, self.job.app.path
@@ -144,7 +166,7 @@ class Pipeline:
             listed = [found]
         elif any(name in checkout.tree.children(base) for name in BUILD_FILES):
             listed = [found]
-            if app.include or app.exclude:
+            if (app.include or app.exclude) and not app.argocd:
                 self.job.notices.append("`include` and `exclude` do not apply to a kustomization or a chart")
         else:
             checkout.children(base)
@@ -155,7 +177,7 @@ class Pipeline:
             self._problems += listing.problems
             if app.include and not listed:
                 self.job.notices.append("`include` matches no file")
-        parser.parse([file for file in listed if not file.is_directory])
+        parser.parse([file for file in listed if not (file.is_directory or is_jsonnet(file))])
         has_chart = any(checkout.tree.entry(join(item.path, CHART)) for item in listed if item.is_directory)
         if (app.helm.values or app.helm.values_files or app.helm.values_from) and not has_chart:
             self.job.notices.append(

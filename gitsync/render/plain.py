@@ -61,13 +61,9 @@ class Listing:
                     self.problems += error.problems
 
     def _file(self, found: Found, name: str, shown: str) -> None:
-        if name.lower().endswith(_SUFFIXES) and not name.startswith(_LITTER):
+        is_read = name.lower().endswith(_SUFFIXES) or (self.job.app.argocd and is_jsonnet(found))
+        if is_read and not name.startswith(_LITTER):
             self._add(found, shown)
-        elif self.job.app.argocd and name.endswith(".jsonnet") and self._is_wanted(shown):
-            fix = "Give the app a `renderer` that runs jsonnet, or `exclude` the file."
-            self.problems.append(
-                Problem("Argo CD evaluates this file, and gitsync does not", fix, found.path)
-            )
 
     def _is_wanted(self, shown: str) -> bool:
         return not (self._excluded and self._excluded(shown)) and (
@@ -104,6 +100,10 @@ class Listing:
             self._add(found, f"{shown}/{build_file}")
         elif found.path not in self.seen:
             self.walk(found.path, shown + "/")
+
+
+def is_jsonnet(found: Found) -> bool:
+    return not found.is_directory and found.path.endswith(".jsonnet")
 
 
 @lru_cache(maxsize=256)

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from weakref import WeakValueDictionary
@@ -11,10 +12,11 @@ from gitsync.model.errors import GitsyncError, ManifestError, Problem
 from gitsync.model.events import Listener, Rendered
 from gitsync.model.masks import Masks
 from gitsync.model.redact import mask, masking
+from gitsync.render.artifact import copies_in, in_repository, traced_to_repository
 from gitsync.render.checkout import Checkout
 from gitsync.render.cluster import ClusterReader
-from gitsync.render.imported import Prepared, prepare
-from gitsync.render.job import CapabilitySource, Job
+from gitsync.render.imported import Prepared, is_prepared, prepare
+from gitsync.render.job import CapabilitySource, Downloads, Job
 from gitsync.render.pipeline import Build, Pipeline
 from gitsync.render.plain import ParsedFiles
 from gitsync.render.reads import Capabilities, Reads
@@ -30,7 +32,17 @@ __all__ = ["Capabilities", "Reads", "Render", "Renderer"]
 RENDERS_KEPT = 2
 
 _SETTINGS = {"path", "namespace", "include", "exclude", "helm", "kustomize", "patches"}
-_SETTINGS |= {"renderer", "substitute", "substitute_from", "decryption", "flux", "argocd"}
+_SETTINGS |= {
+    "renderer",
+    "substitute",
+    "substitute_from",
+    "decryption",
+    "flux",
+    "argocd",
+    "children",
+    "secrets",
+}
+_NOTHING = Render((), (), Reads())
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,17 +77,18 @@ class _Memory:
 
     def prepare(self, app: App, tree: Tree) -> tuple[App, Tree]:
         """Blocks, but only for an imported app at a new revision."""
-        if not (app.flux or app.argocd):
+        if not is_prepared(app):
             return app, tree
         last, root = self.prepared, tree.entry("")
         if not last or last[0][0] is not app or last[0][1] != root:
             last = self.prepared = (app, root), prepare(app, tree)
-        return last[1].app, last[1].overlay.over(tree)
+        return last[1].app, last[1].over(tree)
 
     def settings_of(self, app: App) -> str:
         # As JSON, because in Python `true` equals `1`.
         if app is not self.app:
-            self.app, self.settings = app, app.model_dump_json(include=_SETTINGS)
+            names = _SETTINGS | ({"ignore"} if any(rule.jq for rule in app.ignore) else set())
+            self.app, self.settings = app, app.model_dump_json(include=names)
         return self.settings
 
     def keep(self, outcome: _Outcome) -> None:
@@ -87,7 +100,13 @@ class _Memory:
 
 
 class Renderer:
-    def __init__(self, listener: Listener | None = None, charts: Charts | None = None) -> None:
+    def __init__(
+        self,
+        listener: Listener | None = None,
+        charts: Charts | None = None,
+        downloads: Downloads = Downloads.ALL,
+    ) -> None:
+        self._downloads = downloads
         self._listener, self._charts = listener, charts or Charts()
         self._apps: dict[str, _Memory] = {}
         self._parsed_files: ParsedFiles = WeakValueDictionary()
@@ -109,9 +128,15 @@ class Renderer:
 
         Raises ManifestError with all problems together, or another GitsyncError.
         """
+        if app.declared and app.declared.problems:
+            raise ManifestError(app.declared.problems)
+        if app.declared and app.declared.is_gone:
+            return _NOTHING
         memory = self._apps.get(app.name) or self._apps.setdefault(app.name, _Memory(self.masks(app.name)))
-        if app.flux or app.argocd:
+        copies: Mapping[str, str] = {}
+        if is_prepared(app):
             app, tree = await in_thread(partial(memory.prepare, app, tree))
+            copies = copies_in(tree)
         settings = memory.settings_of(app)
         for outcome in memory.outcomes:
             reads = outcome.reads
@@ -126,9 +151,19 @@ class Renderer:
             return outcome.deliver()
         key = settings, tree.entry(""), capabilities is None
         if key not in memory.flights:
-            job = Job(app, Checkout(tree), capabilities, self._turns, cluster, charts=self._charts)
+            job = Job(
+                app,
+                Checkout(tree),
+                capabilities,
+                self._turns,
+                cluster,
+                charts=self._charts,
+                downloads=self._downloads,
+            )
             with masking(memory.masks):
-                memory.flights[key] = _Flight(job, asyncio.create_task(self._render(job, memory, settings)))
+                memory.flights[key] = _Flight(
+                    job, asyncio.create_task(self._render(job, memory, settings, copies))
+                )
         flight = memory.flights[key]
         flight.callers += 1
         try:
@@ -144,6 +179,8 @@ class Renderer:
     def is_unchanged_in(self, app: App, tree: Tree) -> bool:
         """Whether all that the app's last render read, be it a failed one, is the same in this tree."""
         memory = self._apps.get(app.name)
+        if app.declared and (app.declared.problems or app.declared.is_gone):
+            return False
         if not (memory and memory.outcomes):
             return False
         try:
@@ -165,16 +202,19 @@ class Renderer:
     def forget(self, app_name: str) -> None:
         self._apps.pop(app_name, None)
 
-    async def _render(self, job: Job, memory: _Memory, settings: str) -> _Outcome:
+    async def _render(self, job: Job, memory: _Memory, settings: str, copies: Mapping[str, str]) -> _Outcome:
         started = time.monotonic()
         earlier = [outcome for outcome in reversed(memory.outcomes) if outcome.settings == settings]
         builds = {folder: build for outcome in earlier for folder, build in outcome.builds.items()}
         pipeline = Pipeline(job, self._parsed_files, builds)
         result: Render | list[Problem]
         try:
-            result = await pipeline.run()
+            result = traced_to_repository(await pipeline.run(), copies)
         except ManifestError as error:
-            result = [replace(problem, cause=mask(problem.cause)) for problem in error.problems]
+            result = [
+                replace(each, cause=mask(each.cause), where=in_repository(each.where, copies))
+                for each in error.problems
+            ]
         reads = result.reads if isinstance(result, Render) else job.reads.freeze()
         outcome = _Outcome(settings, reads, result, pipeline.builds, pipeline.parts)
         if isinstance(result, Render):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from gitsync.model.errors import ManifestError, Problem
+from gitsync.model.errors import GitsyncError, ManifestError, Problem
 from gitsync.model.masks import Masks
 from gitsync.model.objects import Manifest, ObjectId
 from gitsync.render.reads import Reads
@@ -17,6 +17,13 @@ class Render:
     masks: Masks = field(default_factory=Masks, compare=False)  # the app's, the same for all its renders
     # With no manifests, what the path held. None if there are some, or an empty list says none are meant.
     found_instead: str | None = None
+    declarations: tuple[Manifest, ...] = ()  # with `children`; they are not among the manifests
+    controllers: tuple[Manifest, ...] = ()  # Flux's own, which are left out likewise
+    unread: tuple[str, ...] = ()  # what a survey has not downloaded, so that its objects are missing
+
+
+class NotRead(GitsyncError):
+    """A survey would have to download something."""
 
 
 class RenderFailed(ManifestError):

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 from gitsync.config.decryption import Decryption
 from gitsync.model.errors import ManifestError, Problem, ToolError, UsageError
-from gitsync.model.fields import FieldPath
+from gitsync.model.fields import ABSENT, FieldPath, with_field
 from gitsync.model.objects import Manifest, dig
 from gitsync.model.redact import is_secret, masks_in_force, protect_in_app
-from gitsync.model.yamltext import MAX_BYTES, decode, load_documents
+from gitsync.model.yamltext import MAX_BYTES, decode, dump_yaml, load_documents
 from gitsync.render.checkout import refusal
 from gitsync.render.checks import problem_at
 from gitsync.render.job import Job
@@ -64,6 +64,9 @@ async def decrypt(job: Job, path: str, data: bytes) -> bytes:
     """The plaintext of a SOPS file; any other file as it is."""
     if not may_hold_ciphertext(data) or not (form := await asyncio.to_thread(encrypted_format, data, path)):
         return data
+    if job.app.declared and job.app.declared.lacks_keys:
+        job.notices.append(f"{path} stays encrypted, as its key is in the cluster")
+        return _with_stand_ins(data, form, path)
     if job.app.decryption is None:
         fix = "Set `decryption` on the app, as in `decryption: {ageKey: {file: PATH}}`, or exclude the file."
         raise refusal(path, "it is encrypted with SOPS, and the app has no key", fix)
@@ -74,6 +77,14 @@ async def decrypt(job: Job, path: str, data: bytes) -> bytes:
         plaintext = await _decrypt(job, file, job.app.decryption)
     job.decrypted |= await asyncio.to_thread(_protect_secrets, text, plaintext, form, path)
     return plaintext
+
+
+def _with_stand_ins(data: bytes, form: str, path: str) -> bytes:
+    text = _CIPHERTEXT.sub(base64.b64encode(b"encrypted").decode(), decode(data))
+    if form not in ("yaml", "json"):
+        return text.encode()
+    values = (document.value for document in load_documents(text.encode(), path))
+    return "---\n".join(dump_yaml(with_field(each, ("sops",), ABSENT)) for each in values).encode()
 
 
 class _File(NamedTuple):

@@ -10,7 +10,7 @@ from gitsync.render.checkout import Checkout, refusal
 from gitsync.source.listing import join
 from gitsync.source.tree import Tree
 
-_FILE = ".sourceignore"
+SOURCEIGNORE = ".sourceignore"
 _ALWAYS = (".gitignore", ".gitmodules", ".gitattributes")
 # Flux drops these as soon as the source has one pattern of its own.
 _BY_DEFAULT = (
@@ -30,8 +30,12 @@ class _Pattern(NamedTuple):
 def ignored_files(tree: Tree, ignore: str) -> list[str]:
     """The last pattern that matches a file or a folder above it decides; `ignore` comes after the files."""
     files = list(_files(tree, ""))
-    lists = sorted(path.removesuffix(_FILE) for path in files if path.rpartition("/")[2] == _FILE)
-    texts = (decode(Checkout(tree).read_named(prefix, _FILE, prefix + _FILE)[1]) for prefix in lists)
+    lists = sorted(
+        path.removesuffix(SOURCEIGNORE) for path in files if path.rpartition("/")[2] == SOURCEIGNORE
+    )
+    texts = (
+        decode(Checkout(tree).read_named(prefix, SOURCEIGNORE, prefix + SOURCEIGNORE)[1]) for prefix in lists
+    )
     own = [each for prefix, text in zip(lists, texts, strict=True) for each in _patterns(prefix, text)]
     own += _patterns("", ignore)
     patterns = [*_patterns("", "\n".join(_ALWAYS if own else _ALWAYS + _BY_DEFAULT)), *own]
@@ -69,6 +73,6 @@ def _patterns(prefix: str, text: str) -> Iterator[_Pattern]:
             try:
                 spec = GitIgnoreSpec.from_lines([line.removeprefix("!")])
             except ValueError as error:
-                where = f"{prefix}{_FILE} or `flux.ignore`"
+                where = f"{prefix}{SOURCEIGNORE} or `flux.ignore`"
                 raise refusal(where, str(error), "Write it as in a .gitignore file.") from None
             yield _Pattern(prefix, spec.match_file, not line.startswith("!"))

@@ -14,6 +14,7 @@ from gitsync.model.objects import Manifest, dig
 from gitsync.model.redact import hide_values
 from gitsync.model.yamltext import Document, decode, load_documents
 from gitsync.render.checks import problem_at
+from gitsync.render.shell_functions import expand
 
 _OPT_OUTS = (marks.PREFIX + "substitute", "kustomize.toolkit.fluxcd.io/substitute")
 _MAX_NESTING = 10
@@ -72,7 +73,6 @@ def substitute(
 ) -> tuple[Manifest, list[Problem]]:
     problems: list[Problem] = []
     variables = given.values
-    quoted = {} if given.as_flux else quoted  # Under Flux the quotes that Kustomize drops stay dropped.
 
     def lookup(match: re.Match[str], path: FieldPath, whole: str) -> str:
         name, rest = match["name"], match["rest"]
@@ -83,6 +83,13 @@ def substitute(
             return text(default[1], path, whole) if unset else variables[name]
         if name in variables and rest in ("", _AS_TEXT):
             return variables[name]
+        if (
+            given.as_flux
+            and rest
+            and name in variables
+            and (changed := expand(variables[name], rest)) is not None
+        ):
+            return changed
         if not given.is_complete and name not in variables:
             return match[0]
         # What looks like a variable may be a piece of a password.
@@ -93,7 +100,12 @@ def substitute(
             cause, fix = f"applies a shell function to {shown}", "Use a variable of its own"
         else:
             cause, fix = f"uses {shown}, which is not set", "Add it to the app's `substitute`"
-        problems.append(problem_at(manifest, path, cause, fix + ", or write $${ to keep it as it is."))
+        opt_out = (
+            f" The annotation `{_OPT_OUTS[1]}: disabled` keeps all of this object's." if given.as_flux else ""
+        )
+        problems.append(
+            problem_at(manifest, path, cause, f"{fix}, or write $${{ to keep it as it is.{opt_out}")
+        )
         return ""
 
     def text(value: str, path: FieldPath, whole: str = "") -> str:

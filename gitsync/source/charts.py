@@ -46,7 +46,7 @@ class Charts:
     def endpoint(self, app: App, repository: str, name: str) -> Endpoint:
         """Where to ask for a chart: its own repository in a registry, or else the folder with the index."""
         helm, url = app.helm, repository.rstrip("/")
-        docker_config = app.auth.docker_config if app.auth else None
+        docker_config = helm.docker_config or (app.auth.docker_config if app.auth else None)
         written = Endpoint(url, docker_config=docker_config)
         if (helm.repo or "").rstrip("/") == url:  # A password goes only to the repository that it is for.
             written = Endpoint(

@@ -1,6 +1,6 @@
 """What every tree shares: its listing is in memory, and only content is read on demand."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from gitsync.model.errors import SourceError
 from gitsync.source.tree import Entry, Tree
@@ -41,3 +41,11 @@ def check_size(path: str, size: int, max_bytes: int) -> None:
         raise SourceError(
             f"{path}: its {size:,} bytes are over the limit of {max_bytes:,}. Split it, or exclude it."
         )
+
+
+def walk(tree: Tree, directory: str = "") -> Iterator[tuple[str, Entry]]:
+    """All that lies below, each folder before its content."""
+    for name, entry in tree.children(directory).items():
+        yield (path := join(directory, name)), entry
+        if entry.kind == "directory":
+            yield from walk(tree, path)

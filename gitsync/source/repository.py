@@ -57,6 +57,13 @@ class Repository:
 
         return re.findall(r"\trefs/tags/(\S+)", self._update(job, listed).decode(errors="replace"))
 
+    def default_branch(self, job: Job) -> list[str]:
+        def listed() -> bytes:
+            with self.remote.connection(job) as setup:
+                return job.git(self.cache.path, "ls-remote", "--symref", NAME, "HEAD", setup=setup)
+
+        return re.findall(r"ref: refs/heads/(\S+)\tHEAD", self._update(job, listed).decode(errors="replace"))
+
     def commit(self, job: Job, revision: str) -> Snapshot:
         for place in self.cache.readable():
             with suppress(Damaged):

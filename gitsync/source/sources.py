@@ -19,7 +19,7 @@ from gitsync.model.commit import short
 from gitsync.model.errors import GitsyncError, SourceError
 from gitsync.model.events import Fetched, Listener
 from gitsync.model.redact import redact
-from gitsync.source import compaction, signatures, submodules, urls
+from gitsync.source import clones, compaction, signatures, submodules, urls
 from gitsync.source.artifacts import Artifacts
 from gitsync.source.directory import read_directory
 from gitsync.source.http import Endpoint
@@ -106,6 +106,15 @@ class Sources:
         finally:
             if all(task.done() for task in flights.tasks):
                 source.lookups.pop(revision, None)
+
+    async def default_branch(self, app: App) -> list[str]:
+        """Empty where the remote's HEAD names none."""
+        written = Remote(urls.parse(app.repo), app.auth)
+        repository = self._repository(app, written.towards(written.address, self._mirrors))
+        return await self._in_thread(app, repository.default_branch)
+
+    async def checkout_of(self, app: App) -> clones.Clone:
+        return await self._in_thread(app, lambda job: clones.describe(job, Path(app.repo)))
 
     async def close(self) -> None:
         """Ends every git process."""

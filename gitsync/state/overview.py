@@ -35,6 +35,10 @@ class AppView:
         return self.status.commit.revision if self.status.commit else None
 
     @property
+    def parent(self) -> str | None:
+        return self.status.lineage.parent if self.status.lineage else None
+
+    @property
     def ok(self) -> bool:
         return self.status.sync is SyncStatus.SYNCED and self.status.health is Health.HEALTHY
 
@@ -74,6 +78,7 @@ class AppView:
                 key._asdict() | {"health": verdict.health.value, "message": verdict.message}
                 for key, verdict in self.objects().items()
             ],
+            "parent": self.parent,
             "stateNamespace": self.state_namespace,
             "pinnedRevision": self.pinned_to,
             "held": [key._asdict() for key in self.record.held()],
@@ -172,6 +177,32 @@ class Overview:
         if suspension := requests.suspension(datetime.now(UTC)):
             status = status.but(sync=SyncStatus.SUSPENDED, message=suspension.describe())
         return AppView(name, namespace, record, requests, status)
+
+    def record(self, name: str, namespace: str) -> Record | None:
+        """None also for one in a newer format."""
+        body = self._config_maps.cached(layout.name_of(layout.APP, name), namespace)
+        return self._record(body) if body and layout.is_readable(body) else None
+
+    def records(self) -> dict[str, Record]:
+        return {name: record for name, namespace in self.names() if (record := self.record(name, namespace))}
+
+    def descendants(self, view: AppView) -> list[AppView]:
+        """Each after its parent."""
+        below: dict[str | None, list[str]] = {}
+        for name, namespace in self.names():
+            if (
+                namespace == view.state_namespace
+                and (record := self.record(name, namespace))
+                and record.status.lineage
+            ):
+                below.setdefault(record.status.lineage.parent, []).append(name)
+        found, pending = [], below.pop(view.name, [])[::-1]
+        while pending:
+            found.append(name := pending.pop())
+            pending += below.pop(name, [])[::-1]
+        return [
+            each for name in found if name != view.name and (each := self.find(name, view.state_namespace))
+        ]
 
     def _record(self, body: Json) -> Record:
         key = ObjectId.of(body)

@@ -82,12 +82,32 @@ class AutomaticPin(Stored):
     failed_render: str  # the pin clears when the app's render differs from this
 
 
+class Lineage(Stored):
+    """Of an app that is declared in Git."""
+
+    parent: str
+    root: str
+    kind: str
+    namespace: str = ""
+    name: str
+    part: int = 1  # which of an Application's sources
+    made_by: str = ""  # the ApplicationSet or the pattern
+    digest: str = ""  # of the declaration that it last followed
+    is_automatic: bool = True  # neither suspended in Git nor synced by hand
+    is_gone: bool = False
+
+
 class Status(Stored):
     target: Target = Target()
     configured_in: str = ""  # a digest of the configuration's path; empty for `--from`
     daemon: bool = False
     left_behind: bool = False
     app: str = ""  # whose objects these are, where the record is what that app left on another cluster
+
+    lineage: Lineage | None = None
+    declarations: str = ""  # the digests of those that it has put in force, with spaces between
+    children: int = 0
+    trial: str = ""  # the other tool that still manages it
 
     commit: Commit | None = None  # the last one attempted
     render: str = ""  # a digest of what that commit rendered
@@ -147,6 +167,12 @@ class Record:
     restored: bool = False
     # The ConfigMap that this was read from; None for an app that has no record yet.
     stored: Json | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def is_spent(self) -> bool:
+        """The app has left Git, and nothing of it is left."""
+        lineage = self.status.lineage
+        return bool(lineage and lineage.is_gone) and not (self.inventory or self.damaged)
 
     def held(self) -> list[ObjectId]:
         return sorted(

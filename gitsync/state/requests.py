@@ -51,13 +51,21 @@ class Resumption(Stored):
     failed_revision: str
 
 
-Sort = Literal["trigger", "suspend", "approve", "pin", "resume"]
+class Adoption(Stored):
+    """Hands an app over from the tool that managed it, or back."""
+
+    back: bool = False
+    by: str = Field(default="", max_length=500)
+
+
+Sort = Literal["trigger", "suspend", "approve", "pin", "resume", "adopt"]
 _MODELS: dict[Sort, type[Stored]] = {
     "trigger": Trigger,
     "suspend": Suspension,
     "approve": Approval,
     "pin": Pin,
     "resume": Resumption,
+    "adopt": Adoption,
 }
 
 
@@ -68,6 +76,7 @@ class Requests:
     approve: Approval | None = None
     pin: Pin | None = None
     resume: Resumption | None = None
+    adopt: Adoption | None = None
 
     def suspension(self, now: datetime) -> Suspension | None:
         return self.suspend if self.suspend and self.suspend.in_force(now) else None

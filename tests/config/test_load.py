@@ -143,7 +143,7 @@ apps:
         ("windows: [{schedule: '0 25 * * *', duration: 1h}]", "the hour '25'"),
         ("windows: [{schedule: '0 0 30 2 *', duration: 1h}]", "never comes"),
         ("windows: [{schedule: '0 0 * * *', duration: 1h, timeZone: Europe}]", "not a time zone"),
-        ("ignore: [{kind: Pod}]", "give paths, managers or both"),
+        ("ignore: [{kind: Pod}]", "give paths, managers or jq"),
         ("repo: https://h/other", "repeated"),
     ],
 )

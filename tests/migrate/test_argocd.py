@@ -111,14 +111,10 @@ def test_a_range_of_tags_is_carried_over(imported):
 @pytest.mark.parametrize(
     ("spec", "named"),
     [
-        ({"source": {"kustomize": {"namePrefix": "a-"}}}, "spec.source.kustomize"),
+        ({"source": {"kustomize": {"version": "v3.5.4"}}}, "spec.source.kustomize"),
         ({"source": {"plugin": {"name": "cue"}}}, "spec.source.plugin"),
         ({"source": {"targetRevision": ">=one"}}, "spec.source.targetRevision"),
         ({"destination": {"name": "production"}}, "spec.destination"),
-        (
-            {"ignoreDifferences": [{"kind": "A", "jqPathExpressions": [".a | select(.b)"]}]},
-            "jqPathExpressions",
-        ),
     ],
 )
 def test_what_could_change_the_result_is_named_and_parks_the_app(imported, spec, named):
@@ -141,7 +137,7 @@ def test_a_project_confines_its_apps_and_gives_them_their_windows(imported):
     shop, pay = result.settings.apps
     assert (shop.allowed_namespaces, shop.allow_cluster_scoped) == (("shop-*",), None)
     assert ([window.duration for window in shop.windows], pay.windows) == ([8 * 3600], ())
-    assert result.notes == ["AppProject argocd/team: spec.sourceRepos: not carried over"]
+    assert result.notes == []
 
 
 @pytest.mark.parametrize(

@@ -65,6 +65,16 @@ def test_a_kustomization_with_many_settings(imported, flux, shop):
     assert not result.parked()
 
 
+def test_images_and_variables_from_the_cluster_carry_over(imported, git, shop):
+    images, variables = [{"name": "a", "newTag": "2"}], {"substituteFrom": [{"kind": "Secret", "name": "a"}]}
+    result = imported("flux", git, changed(shop, images=images, postBuild=variables))
+    app = result.app("shop")
+    assert (app.kustomize.edits, result.parked()) == ({"images": images}, set())
+    assert [(each.kind, each.namespace, each.name) for each in app.substitute_from] == [
+        ("Secret", "flux-system", "a")
+    ]
+
+
 def test_decryption_with_fluxs_own_identity_waits_for_the_keys_to_be_named(imported, git, shop):
     result = imported("flux", git, changed(shop, decryption={"provider": "sops"}))
     assert result.app("shop").decryption is None
@@ -74,8 +84,7 @@ def test_decryption_with_fluxs_own_identity_waits_for_the_keys_to_be_named(impor
 @pytest.mark.parametrize(
     ("spec", "named"),
     [
-        ({"images": [{"name": "a", "newTag": "2"}]}, "spec.images"),
-        ({"postBuild": {"substituteFrom": [{"kind": "Secret", "name": "a"}]}}, "spec.postBuild"),
+        ({"ignoreMissingComponents": True}, "spec.ignoreMissingComponents"),
         ({"suspend": True}, "spec.suspend"),
         ({"dependsOn": [{"name": "absent"}]}, "spec.dependsOn[0]"),
         ({"inventedLater": {"a": 1}}, "spec.inventedLater"),
@@ -163,7 +172,10 @@ def test_charts_from_git_and_from_a_registry(imported, flux, git):
         flux("helmrelease remote --chart-ref=OCIRepository/web"),
     )
     local, remote = result.app("local"), result.app("remote").helm
-    assert (local.path, local.helm.values_files) == ("charts/web", ("values.yaml", "../../prod/b.yaml"))
+    assert (local.path, local.helm.default_values_files) == (
+        "charts/web",
+        ("values.yaml", "../../prod/b.yaml"),
+    )
     assert (remote.repo, remote.chart, remote.version) == (
         "oci://registry.example.com/charts",
         "web",

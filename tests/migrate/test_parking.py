@@ -89,7 +89,6 @@ def test_an_unknown_key_parks_the_app_wherever_it_stands(imported, body):
 @pytest.mark.parametrize(
     ("body", "path", "value", "named"),
     [
-        (RELEASE, "spec chart spec valuesFiles", ["shop/web/prod.yaml"], "replace the chart's values.yaml"),
         (RELEASE, "spec upgrade crds", "Merge", "upgrade.crds"),
         (RELEASE, "spec upgrade preserveValues", True, "preserveValues"),
         (RELEASE, "spec values", {"host": "web.${DOMAIN}"}, "a parent may fill in"),
@@ -98,11 +97,9 @@ def test_an_unknown_key_parks_the_app_wherever_it_stands(imported, body):
         (SHOP, "metadata deletionTimestamp", "2026-01-01T00:00:00Z", "deletionTimestamp"),
         (GIT, "spec sparseCheckout", ["shop/base"], "hides a part"),
         (APPLICATION, "spec syncPolicy syncOptions", ["PrunePropagationPolicy=orphan"], "=orphan"),
-        (APPLICATION, "spec source directory jsonnet", {"libs": ["vendor"]}, "jsonnet"),
         (APPLICATION, "metadata annotations argocd.argoproj.io/skip-reconcile", "true", "skip-reconcile"),
         (APPLICATION, "spec project", "absent", "not in the input"),
         (PROJECT, "spec signatureKeys", [{"keyID": "A"}], "signatureKeys"),
-        (PROJECT, "spec namespaceResourceBlacklist", [{"kind": "ResourceQuota"}], "Blacklist"),
         (PROJECT, "spec sourceRepos", ["*", f"!{REPO}"], "do not permit"),
         (PROJECT, "spec destinations", [{"server": "*", "namespace": "other"}], "do not permit"),
         (SET, "spec syncPolicy applicationsSync", "create-only", "applicationsSync"),

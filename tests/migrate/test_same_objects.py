@@ -215,7 +215,7 @@ async def test_overridden_parameters_win_in_each_app_of_a_pattern(imported, file
 @pytest.mark.parametrize(
     ("content", "said"),
     [
-        ({"shop/main.jsonnet": "{}"}, "main.jsonnet: Argo CD evaluates"),
+        ({"shop/main.jsonnet": "{}"}, "main.jsonnet: jsonnet printed something"),
         (
             {"shop/.argocd-source.yaml": {"kustomize": {"namePrefix": "a"}}},
             "cannot honour kustomize.namePrefix",

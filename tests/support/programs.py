@@ -11,7 +11,7 @@ from gitsync.tools.catalog import PROGRAMS, Package
 from gitsync.tools.install import ensure_package, ensure_program
 
 # Tests that need another program of the catalogue (helm3, gitea, flux) call ensure_program themselves.
-PINNED = ("kustomize", "helm", "sops", "age", "age-keygen", "kubectl")
+PINNED = ("kustomize", "helm", "sops", "age", "age-keygen", "kubectl", "jq")
 # Installed where PATH lacks any program of the package.
 TEST_PACKAGES = {
     Package("openssh", "10.5p1"): ("ssh", "ssh-keygen", "sshd"),

@@ -6,7 +6,7 @@ from gitsync.cluster.discovery import Discovery, Resource
 from gitsync.config.app import App
 from gitsync.engine import annotations, kinds, policies, recipes
 from gitsync.engine.desired import Desired, DesiredApp
-from gitsync.engine.digests import digest, storable
+from gitsync.engine.digests import declaration_digest, digest, storable
 from gitsync.engine.plan import order
 from gitsync.engine.prepare import health_checks, trust
 from gitsync.engine.prepare.emptiness import why_empty
@@ -38,7 +38,7 @@ def needs_key(app: App, render: Render) -> bool:
         or each.body["kind"] == "Secret"
         or annotations.is_set(each.body, marks.RELOAD)
         or annotations.restart_targets(each.body)
-        for each in render.manifests
+        for each in (*render.manifests, *render.declarations)
     )
 
 
@@ -88,6 +88,8 @@ class Preparation:
         whole = digest(sorted([*key, each.digest or revision] for key, each in self._objects.items()))
         if made_from := sorted([*key, each.recipes] for key, each in self._objects.items() if each.recipes):
             whole += f".{digest(made_from)[:8]}"
+        if declared := " ".join(sorted(declaration_digest(each, self._key) for each in render.declarations)):
+            whole += f"+{digest(declared)[:8]}"
         notices = (*render.notices, *self._notices, *health_checks.near_misses(self._app, self._objects))
         skipped = frozenset(
             key._replace(namespace=key.namespace or self._namespace)
@@ -100,7 +102,15 @@ class Preparation:
         )
         emptiness = why_empty(render, self._app.repo)
         return DesiredApp(
-            self._objects, whole, notices, self._unavailable, skipped, emptiness, releases, looked_up
+            self._objects,
+            whole,
+            notices,
+            self._unavailable,
+            skipped,
+            emptiness,
+            releases,
+            looked_up,
+            declared,
         )
 
     def _learn_kinds(self, body: Json) -> None:
@@ -172,9 +182,9 @@ class Preparation:
             and resource in self._discovery.versions(*kind).values(),
             probes=probes,
             recipes=recipes.of_fields(probes[0], unstable, self._release, self._key) if probes else "",
-            kept_paths=tuple(parse_path(path) for rule in rules for path in rule.paths),
+            kept_paths=tuple(parse_path(path) for rule in rules for path in rule.paths) + manifest.ignored,
             kept_managers=tuple(manager for rule in rules for manager in rule.managers),
-            context=digest([(rule.paths, rule.managers) for rule in rules])[:8] if rules else "",
+            context=digest([(rule.paths + rule.jq, rule.managers) for rule in rules])[:8] if rules else "",
         )
 
     def _resource(self, manifest: Manifest, comes_later: bool) -> Resource | None:

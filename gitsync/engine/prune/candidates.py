@@ -287,7 +287,9 @@ class _Judge:
             proposal = Proposal(
                 proposed,
                 sum(not entry.hook and (not entry.prune or key in proposed) for key, entry in before.items()),
-                empties_app=not desired.unavailable and all(each.hook for each in desired.objects.values()),
+                empties_app=not (desired.unavailable or desired.declarations)
+                and all(each.hook for each in desired.objects.values()),
+                has_left_git=bool(ctx.app.declared and ctx.app.declared.is_gone),
                 guarded=ctx.app.prune == "guarded",
                 rebuilt=self._found.rebuilt,
                 replaced=with_successors(

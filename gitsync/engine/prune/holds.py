@@ -30,6 +30,7 @@ class Proposal:
     objects: Collection[ObjectId]
     app_size: int  # before the commit
     empties_app: bool = False
+    has_left_git: bool = False
     guarded: bool = True
     rebuilt: bool = False
     replaced: Collection[ObjectId] = ()  # generated objects that have a successor
@@ -115,7 +116,9 @@ def _reason(proposal: Proposal) -> tuple[str, bool]:
 
 def _large_drop(proposal: Proposal) -> str:
     if proposal.empties_app:
-        return "this commit empties the app"
+        return "this commit empties the app" + (
+            ", which Git no longer declares" if proposal.has_left_git else ""
+        )
     count = len(proposal.objects) - len(proposal.replaced)
     size = max(count, proposal.app_size - len(proposal.replaced))
     if proposal.guarded and count >= MIN_LARGE_DROP and 2 * count > size:

@@ -1,6 +1,6 @@
 """Another tool's resource, which remembers what has been read of it so that nothing is dropped unnamed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any, TypeVar
 
@@ -25,7 +25,7 @@ _IDLE_ANNOTATIONS = (
     ),
     *(f"argocd.argoproj.io/{key}" for key in ("tracking-id", "installation-id", "sync-options", "hook*")),
     *(f"kustomize.toolkit.fluxcd.io/{key}" for key in ("prune", "ssa", "force", "reconcile", "substitute")),
-    "reconcile.fluxcd.io/*At",
+    *("reconcile.fluxcd.io/*At", "reconcile.fluxcd.io/watch"),
 )
 
 
@@ -79,6 +79,10 @@ class Part:
             self.resource.read.add(self._path(key))
         return found
 
+    def take_flag(self, key: str) -> bool | None:
+        """None for false, so that it is left out of the settings."""
+        return self.take(key, False) or None
+
     def explain(self, key: str, text: str) -> None:
         """Says why a setting was not carried over, or what differs about it."""
         if not isinstance(self.peek(key), dict | list):  # What is inside may be more than was meant.
@@ -90,16 +94,15 @@ class Part:
 
 
 class Resource:
-    def __init__(self, body: Json, namespace: str) -> None:
-        self.body = body
+    def __init__(self, body: Json, namespace: str, files: Mapping[str, str] | None = None) -> None:
+        """`files` are those in repositories that its translation needs, by the names that it has for them."""
+        self.body, self.files = body, files or {}
         identity = ObjectId.of(body)
         self.id = identity._replace(namespace=str(identity.namespace or namespace), name=str(identity.name))
         self.label = str(self.id)
         self.spec = Part(self, ("spec",))
         self.read: set[FieldPath] = set()
         self.notes: list[str] = []
-        # Reasons to park every app that is made from it.
-        self.doubts: list[str] = []
 
     def skip(self, reason: str) -> None:
         self.read.add(("spec",))

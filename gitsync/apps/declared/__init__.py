@@ -1,0 +1,1 @@
+"""The one translation from a resource that declares an app to that app's settings. Pure."""

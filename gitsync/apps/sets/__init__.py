@@ -1,0 +1,1 @@
+"""Argo CD's ApplicationSet, as the Applications that it makes."""

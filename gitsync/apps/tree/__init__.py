@@ -1,0 +1,1 @@
+"""The apps that other apps declare in Git, at any depth."""

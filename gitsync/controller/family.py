@@ -1,0 +1,107 @@
+"""Reads an app's place in a tree: whether its declaration is known and in force, and who manages it."""
+
+import time
+from contextlib import suppress
+
+from gitsync.apps.tree.surroundings import TREE
+from gitsync.cluster.errors import ApiError
+from gitsync.controller.memory import Memory
+from gitsync.controller.situation import Family, Goal, Inputs
+from gitsync.engine.concurrently import for_each
+from gitsync.engine.context import Context
+from gitsync.engine.desired import DesiredApp
+from gitsync.engine.digests import declaration_digest
+from gitsync.engine.prune.claims import other_tool
+from gitsync.engine.runtime import Runtime
+from gitsync.model.objects import ObjectId
+from gitsync.state import layout
+
+HANDED_BACK = "the tool that it was handed back to"
+TRIAL_SECONDS = 60
+
+_RECONCILED = ("Kustomization", "HelmRelease", "Application")
+
+
+async def family_of(runtime: Runtime, ctx: Context, inputs: Inputs, goal: Goal, memory: Memory) -> Family:
+    app, trees = inputs.app, runtime.registry.trees
+    if trees is None or not (app.children or app.declared):
+        return Family()
+    child, doubt = trees.children.get(app.name), trees.doubt(app.name)
+    if doubt:
+        ctx.subscribe((TREE, doubt.app))
+    lineage, not_in_force, trial = child.lineage if child else None, "", ""
+    for declaration in child.uses if child else ():
+        holder = (await runtime.store.read(declaration.holder)).status
+        digest = declaration_digest(
+            declaration.manifest, await runtime.key(create=False) if declaration.manifest.sensitive else None
+        )
+        if child and declaration is child.declaration:
+            lineage, trial = child.lineage.but(digest=digest), holder.trial
+        # A command has its own order, and may be asked for one child alone.
+        if digest not in holder.declarations and not inputs.command:
+            ctx.subscribe((layout.APP, declaration.holder))
+            if not holder.trial:
+                not_in_force = (
+                    f"app {declaration.holder} has not applied the commit that declares {declaration.name}"
+                )
+    for note in (*(child.translated.notes if child else ()), *trees.listeners.notes.get(app.name, ())):
+        ctx.notice(note)
+    below = [each for each in trees.children_of(app.name) if not trees.children[each].lineage.is_gone]
+    return Family(
+        lineage,
+        tuple(trees.ancestors(app.name)[::-1]),
+        None if doubt else len(below),
+        doubt.because if doubt else "",
+        is_brief=bool(doubt and doubt.is_pending),
+        is_hopeless=bool(doubt and doubt.app and not doubt.is_pending),
+        not_in_force=not_in_force,
+        trial=await _trial(runtime, ctx, inputs, goal, memory, trial),
+    )
+
+
+async def _trial(
+    runtime: Runtime, ctx: Context, inputs: Inputs, goal: Goal, memory: Memory, of_parent: str
+) -> str:
+    adoption, record = inputs.requests.adopt, inputs.record
+    if adoption and adoption.back and not ctx.adopt:
+        return HANDED_BACK
+    if (
+        ctx.adopts
+        or record.status.applied_revision
+        or record.inventory
+        or (ctx.app.declared and ctx.app.declared.is_gone)
+    ):
+        return ""
+    if goal.desired is None:
+        return of_parent or record.status.trial
+    if (
+        memory.manager is None
+        or memory.manager[0] is not goal.desired
+        or time.monotonic() > memory.manager[2]
+    ):
+        memory.manager = (
+            goal.desired,
+            await _manager_of(runtime, ctx, goal.desired),
+            time.monotonic() + TRIAL_SECONDS,
+        )
+    return memory.manager[1] or of_parent
+
+
+async def _manager_of(runtime: Runtime, ctx: Context, desired: DesiredApp) -> str:
+    """The tool whose mark is on one of its objects, or that has one of the resources which it declares."""
+    trees, found = runtime.registry.trees, list[str]()
+    contents = trees and trees.contents.get(ctx.app.name)
+    declared = {
+        ObjectId(ObjectId.of(each.body).group, *each.name): str(each.tool)
+        for each in (contents.declarations if contents else ())
+        if each.name.kind in _RECONCILED
+    }
+
+    async def look_at(key: ObjectId) -> None:
+        resource = ctx.cluster.discovery.find(key.group, key.kind)
+        with suppress(ApiError):  # The plan looks again, and says what it may not read.
+            if resource and not found and (body := await ctx.api.find(resource.path_of(key))):
+                found.extend(filter(None, [declared.get(key) or other_tool(body)]))
+
+    await for_each([*declared, *(key for key, each in desired.objects.items() if not each.hook)], look_at)
+    return min(found, default="")
