@@ -9,6 +9,7 @@ from benchmarks import workload
 from benchmarks.bench import report, report_ratio, typical
 from benchmarks.charts import many_charts
 from benchmarks.daemon import daemon
+from benchmarks.trees import large_tree, tree_command
 from tests.support.waiting import eventually
 
 OBJECTS, APPS = 1000, 1000
@@ -216,3 +217,4 @@ def _restart(bench, namespace, app):
 
 
 ALL = (commands, reactions, large_app, many_apps, many_overlays, many_charts, endurance, long_history)
+ALL += (tree_command, large_tree)

@@ -15,6 +15,7 @@ from gitsync.controller.targets import mark_left_behind
 from gitsync.engine.runtime import Runtime
 from gitsync.engine.setup import SyncOptions
 from gitsync.engine.surroundings import surroundings_of
+from gitsync.engine.to_come import ToCome
 from gitsync.model.changes import Preview
 from gitsync.model.clock import now
 from gitsync.model.errors import ClusterUnreachable, GitsyncError, StateError, UsageError
@@ -37,6 +38,10 @@ async def select_apps(runtime: Runtime, names: Sequence[str]) -> list[App]:
 
     runtime.spans_namespaces = any(app.children for app in runtime.settings.apps)
     apps = await runtime.registry.select(names, surroundings)
+    if runtime.setup.is_preview and (trees := runtime.registry.trees):
+        runtime.to_come = ToCome.of(
+            (each.app, each.render) for each in trees.contents.values() if each.render
+        )
     runtime.spans_namespaces |= len({app.namespace for app in apps}) > 1
     return apps
 

@@ -8,12 +8,13 @@ from gitsync.apps.tips import Tip
 from gitsync.apps.tree.surroundings import TREE
 from gitsync.apps.versions import has_range
 from gitsync.config.app import App
+from gitsync.controller.dependencies import dependencies_of
 from gitsync.controller.downgrades import chart_downgrade, tag_downgrade
 from gitsync.controller.family import family_of
 from gitsync.controller.memory import Memory
 from gitsync.controller.precedence import why_overtaken
 from gitsync.controller.requeue import Requeue
-from gitsync.controller.situation import Dependency, Goal, Inputs, Key, Situation
+from gitsync.controller.situation import Goal, Inputs, Key, Situation
 from gitsync.controller.targets import resolve_target
 from gitsync.engine.assess.verdicts import hook_at_work
 from gitsync.engine.context import Context
@@ -21,7 +22,6 @@ from gitsync.engine.runtime import Runtime, source_of
 from gitsync.engine.setup import SyncOptions
 from gitsync.model.errors import ClusterUnreachable, StateError, UsageError
 from gitsync.model.events import Notice
-from gitsync.model.status import Health
 from gitsync.source.sources import source_key
 from gitsync.state import layout
 from gitsync.state.overview import Overview
@@ -54,10 +54,15 @@ class Loader:
         memory.blocked_since = None
         if wait := self._wait_for_tree(app, memory):
             return wait
-        return await (
+        inputs = await (
             self._for_command(app, record, memory, options)
             if options
             else self._for_daemon(app, record, memory)
+        )
+        if isinstance(inputs, Requeue) or inputs.is_preview or not (snapshot := inputs.tip.snapshot):
+            return inputs
+        return replace(
+            inputs, dependencies=await dependencies_of(runtime, self._overview, app, snapshot.commit.revision)
         )
 
     async def context(self, inputs: Inputs, notice: Callable[[str], None]) -> Context:
@@ -86,7 +91,7 @@ class Loader:
             is_out_of_reach = isinstance(goal.error, UsageError | ClusterUnreachable)
             if inputs.is_preview or is_out_of_reach:
                 raise goal.error
-        is_gated, overtaken = not inputs.is_preview and goal.has_rendered, ""
+        overtaken = ""
         if inputs.command and not (inputs.is_preview or memory.rollout):
             overtaken = await why_overtaken(runtime.tips, app, record.status, memory.seen_on_record or "")
         may_start = goal.desired and not inputs.is_preview and goal.revision.render != record.status.render
@@ -99,7 +104,7 @@ class Loader:
             memory.rollout,
             inputs.command,
             runtime.configured_in,
-            await self._dependencies(app, goal) if is_gated else (),
+            inputs.dependencies,
             await hook_at_work(ctx, record.inventory, goal.revision.render) if may_start else None,
             overtaken,
             memory.retry,
@@ -194,31 +199,3 @@ class Loader:
         return Inputs(
             app, runtime.tips.versions.resolved(app).app, record, requests, destination, tip, options
         )
-
-    async def _dependencies(self, app: App, goal: Goal) -> list[Dependency]:
-        """Up to the first that is not ready."""
-        found = []
-        for name in self._runtime.registry.dependencies(app):
-            found.append(last := await self._dependency(app, name, goal))
-            if not (last.is_healthy and last.has_caught_up):
-                break
-        return found
-
-    async def _dependency(self, app: App, name: str, goal: Goal) -> Dependency:
-        runtime, overview = self._runtime, self._overview
-        status = (await runtime.store.read(name)).status
-        if (doubt := runtime.registry.doubt(name)) and doubt.is_pending and runtime.daemon:
-            runtime.subscriptions.add(app.name, (TREE, doubt.app))
-            return Dependency(name, is_healthy=True, has_caught_up=False)  # More may come below it.
-        if status.trial:
-            return Dependency(name, is_healthy=True)  # The other tool sees to that.
-        is_healthy, has_caught_up = status.is_applied and status.health is Health.HEALTHY, True
-        view = overview and overview.find(name, runtime.store.namespace)
-        if overview and view and (status.target.source, status.target.ref) == (source_of(app), app.followed):
-            has_caught_up = bool(view.pinned_to) or overview.is_healthy_at(
-                view, goal.revision.commit.revision
-            )
-        if not (is_healthy and has_caught_up):
-            for topic in (layout.REPO, (layout.APP, name)):
-                runtime.subscriptions.add(app.name, topic)
-        return Dependency(name, is_healthy, has_caught_up)

@@ -30,6 +30,13 @@ class Key(NamedTuple):
         return cls(app.name, app.cluster)
 
 
+class Dependency(NamedTuple):
+    name: str
+    is_healthy: bool
+    # At this app's commit or a later one. True also of one that follows another source.
+    has_caught_up: bool = True
+
+
 @dataclass(frozen=True)
 class Inputs:
     app: App
@@ -41,6 +48,7 @@ class Inputs:
     command: SyncOptions | None  # None in a daemon
     awaits_fetch: bool = False  # the tip may be older than something that has been heard of since
     recorded_tips: Sequence[tips.Tip] = ()
+    dependencies: Sequence[Dependency] = ()
 
     @property
     def is_preview(self) -> bool:
@@ -62,13 +70,6 @@ class Goal:
     is_pinned: bool = False
     automatic_pin: AutomaticPin | None = None
     seconds: tuple[float, float] = (0, 0)  # to fetch and to render
-
-
-class Dependency(NamedTuple):
-    name: str
-    is_healthy: bool
-    # At this app's commit or a later one. True also of one that follows another source.
-    has_caught_up: bool = True
 
 
 @dataclass(frozen=True)

@@ -278,7 +278,15 @@ class Builder:
         inputs = (id(build.render), id(build.app), destination.bounds, key)
         if self._prepared is None or self._prepared[0] != (*inputs, discovery.generation):
             state_namespace, revision = self._runtime.store.namespace, build.snapshot.commit.revision
-            preparation = partial(Preparation, build.app, destination.bounds, state_namespace, discovery, key)
+            preparation = partial(
+                Preparation,
+                build.app,
+                destination.bounds,
+                state_namespace,
+                discovery,
+                key,
+                self._runtime.to_come.definitions,
+            )
             is_alike = self._prepared and self._prepared[0][1:] == (*inputs[1:], discovery.generation)
             try:
                 desired = preparation().of(build.render, revision, self.desired if is_alike else None)

@@ -46,6 +46,7 @@ class Context:
     is_trusted: bool  # False in a preview of a ref that nobody has vouched for
     notice: Callable[[str], None]
     is_outdated: Callable[[], bool] | None
+    namespaces_to_come: frozenset[str]  # in a preview, from other apps
 
     async def observe(self, inventory: Inventory, objects: Iterable[Desired] = ()) -> None:
         """Opens the informers of these objects."""

@@ -20,6 +20,7 @@ from gitsync.engine.observe.cluster import ClusterView, Subscriptions
 from gitsync.engine.observe.live import LiveView
 from gitsync.engine.prepare.trust import Bounds
 from gitsync.engine.setup import Setup
+from gitsync.engine.to_come import ToCome
 from gitsync.model.errors import GitsyncError
 from gitsync.model.events import Listener
 from gitsync.render.renderer import Renderer
@@ -60,7 +61,7 @@ class Runtime:
         self.subscriptions = Subscriptions()
         self.configured_in = digest(str(setup.config_path.absolute())) if setup.config_path else ""
         self.clusters: dict[ClusterRef | None, ClusterView] = {}
-        self.spans_namespaces = daemon
+        self.spans_namespaces, self.to_come = daemon, ToCome()
         self._key = KeyKeeper(api, namespace)
         self._pod_namespace = pod_namespace()
         self._state_namespace_made, self._state_namespace_lock = False, asyncio.Lock()
@@ -144,6 +145,7 @@ class Runtime:
             is_trusted=self.setup.is_trusted,
             notice=notice,
             is_outdated=is_outdated,
+            namespaces_to_come=self.to_come.namespaces,
         )
 
     @property

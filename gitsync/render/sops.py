@@ -80,7 +80,7 @@ async def decrypt(job: Job, path: str, data: bytes) -> bytes:
 
 
 def _with_stand_ins(data: bytes, form: str, path: str) -> bytes:
-    text = _CIPHERTEXT.sub(base64.b64encode(b"encrypted").decode(), decode(data))
+    text = _CIPHERTEXT.sub(base64.b64encode(b"gitsync-stand-in").decode(), decode(data))
     if form not in ("yaml", "json"):
         return text.encode()
     values = (document.value for document in load_documents(text.encode(), path))

@@ -1,5 +1,6 @@
 """Addresses, marks and digests each manifest, and refuses what the app may not touch."""
 
+from collections.abc import Iterable
 from functools import partial
 
 from gitsync.cluster.discovery import Discovery, Resource
@@ -50,7 +51,9 @@ class Preparation:
         state_namespace: str,
         discovery: Discovery,
         key: DigestKey | None,
+        definitions: Iterable[Json] = (),
     ) -> None:
+        """`definitions` are those of kinds that count as served, besides the render's own."""
         self._app, self._namespace, self._state_namespace = app, bounds.namespace, state_namespace
         self._bounds = bounds
         self._discovery, self._key = discovery, key
@@ -62,6 +65,8 @@ class Preparation:
         self._problems: list[Problem] = []
         self._notices: list[str] = []
         self._unknown_kinds, self._release = False, 0
+        for body in definitions:
+            self._learn_kinds(body)
 
     def of(self, render: Render, revision: str, earlier: DesiredApp | None = None) -> DesiredApp:
         """Raises Refused with everything that is wrong. `earlier` is of the same app, key and kinds."""

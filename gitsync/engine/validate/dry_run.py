@@ -83,6 +83,8 @@ async def validate_all(
     if due and ctx.app.create_namespace and not is_declared and await is_missing(ctx.api, own.name):
         new_namespace = own
         check.cures.new_namespaces.add(own.name)
+    for name in ctx.namespaces_to_come & {each.desired.id.namespace for each in due}:
+        check.cures.new_namespaces.update([name] if await is_missing(ctx.api, name) else [])
 
     async def run(candidate: Candidate) -> None:
         ctx.stop_if_outdated()
