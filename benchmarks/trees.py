@@ -26,17 +26,26 @@ def tree_command(bench):
     root = bench.repo.path
     shutil.copytree(Path(corpus, "flux-home-ops"), root, dirs_exist_ok=True, copy_function=shutil.copyfile)
     bench.repo.commit({f"kubernetes/apps/default/sonarr/app/resources/{name}": "" for name in _LEFT_OUT})
-    documents = (each for file in root.rglob("ks.yaml") for each in load_documents(file.read_bytes(), ""))
-    builds = []
-    for number, body in enumerate(each.value for each in documents):
-        (file := bench.folder / f"{number}.yaml").write_text(dump_yaml(body))
-        options = ["--dry-run", "--path", root / body["spec"]["path"], "--kustomization-file", file]
-        builds.append([ensure_program("flux"), "build", "kustomization", body["metadata"]["name"], *options])
+    # As their parents have patched them, since only then does Flux give the same objects.
+    bodies = [
+        each.value for each in load_documents((root / "kubernetes/flux/cluster/ks.yaml").read_bytes(), "")
+    ]
+    builds = [_flux_build(bench, bodies[0], 0)]
+    built = (each.value for each in load_documents(subprocess.check_output(builds[0]), ""))
+    children = (each for each in built if each["kind"] == "Kustomization")
+    builds += (_flux_build(bench, body, number) for number, body in enumerate(children, 1))
     tree = [GITSYNC, "tree", root / "kubernetes/flux/cluster", "--offline"]
     pairs = [(sum(map(_seconds, builds)), _seconds(tree)) for _ in range(RUNS)]
     theirs, ours = (median(each) for each in zip(*pairs, strict=True))
     report(f"flux build on each of {len(builds)}", f"{theirs:.3g} s")
     report("gitsync tree", f"{ours:.3g} s = {ours / theirs:.3f} x flux", "0.5 x", ours <= 0.5 * theirs)
+
+
+def _flux_build(bench, body, number):
+    (file := bench.folder / f"{number}.yaml").write_text(dump_yaml(body))
+    options = ["--dry-run", "--path", bench.repo.path / body["spec"]["path"], "--kustomization-file", file]
+    named = [body["metadata"]["name"], "-n", body["metadata"]["namespace"]]
+    return [ensure_program("flux"), "build", "kustomization", *named, *options]
 
 
 def _seconds(command):

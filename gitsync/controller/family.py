@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from gitsync.apps.tree.surroundings import TREE
 from gitsync.cluster.errors import ApiError
+from gitsync.config.app import App
 from gitsync.controller.memory import Memory
 from gitsync.controller.situation import Family, Goal, Inputs
 from gitsync.engine.concurrently import for_each
@@ -22,30 +23,28 @@ TRIAL_SECONDS = 60
 _RECONCILED = ("Kustomization", "HelmRelease", "Application")
 
 
-async def family_of(runtime: Runtime, ctx: Context, inputs: Inputs, goal: Goal, memory: Memory) -> Family:
-    app, trees = inputs.app, runtime.registry.trees
+async def family_of(runtime: Runtime, app: App, is_command: bool) -> Family:
+    """It comes before the build, as the app's dependencies do. Its trial is only its parent's."""
+    trees = runtime.registry.trees
     if trees is None or not (app.children or app.declared):
         return Family()
     child, doubt = trees.children.get(app.name), trees.doubt(app.name)
     if doubt:
-        ctx.subscribe((TREE, doubt.app))
+        runtime.subscriptions.add(app.name, (TREE, doubt.app))
     lineage, not_in_force, trial = child.lineage if child else None, "", ""
     for declaration in child.uses if child else ():
         holder = (await runtime.store.read(declaration.holder)).status
-        digest = declaration_digest(
-            declaration.manifest, await runtime.key(create=False) if declaration.manifest.sensitive else None
-        )
+        key = await runtime.key(create=False) if declaration.manifest.sensitive else None
+        digest = declaration_digest(declaration.manifest, key)
         if child and declaration is child.declaration:
             lineage, trial = child.lineage.but(digest=digest), holder.trial
         # A command has its own order, and may be asked for one child alone.
-        if digest not in holder.declarations and not inputs.command:
-            ctx.subscribe((layout.APP, declaration.holder))
+        if digest not in holder.declarations and not is_command:
+            runtime.subscriptions.add(app.name, (layout.APP, declaration.holder))
             if not holder.trial:
                 not_in_force = (
                     f"app {declaration.holder} has not applied the commit that declares {declaration.name}"
                 )
-    for note in (*(child.translated.notes if child else ()), *trees.listeners.notes.get(app.name, ())):
-        ctx.notice(note)
     below = [each for each in trees.children_of(app.name) if not trees.children[each].lineage.is_gone]
     return Family(
         lineage,
@@ -55,22 +54,19 @@ async def family_of(runtime: Runtime, ctx: Context, inputs: Inputs, goal: Goal, 
         is_brief=bool(doubt and doubt.is_pending),
         is_hopeless=bool(doubt and doubt.app and not doubt.is_pending),
         not_in_force=not_in_force,
-        trial=await _trial(runtime, ctx, inputs, goal, memory, trial),
+        trial=trial,
+        notes=(*(child.translated.notes if child else ()), *trees.listeners.notes.get(app.name, ())),
     )
 
 
-async def _trial(
-    runtime: Runtime, ctx: Context, inputs: Inputs, goal: Goal, memory: Memory, of_parent: str
-) -> str:
-    adoption, record = inputs.requests.adopt, inputs.record
+async def trial_of(runtime: Runtime, ctx: Context, inputs: Inputs, goal: Goal, memory: Memory) -> str:
+    """The other tool that manages an app of a tree, unless that has been handed over."""
+    app, adoption, record, of_parent = inputs.app, inputs.requests.adopt, inputs.record, inputs.family.trial
+    if not (app.children or app.declared) or (app.declared and app.declared.is_gone):
+        return ""
     if adoption and adoption.back and not ctx.adopt:
         return HANDED_BACK
-    if (
-        ctx.adopts
-        or record.status.applied_revision
-        or record.inventory
-        or (ctx.app.declared and ctx.app.declared.is_gone)
-    ):
+    if ctx.adopts or record.status.applied_revision or record.inventory:
         return ""
     if goal.desired is None:
         return of_parent or record.status.trial

@@ -47,7 +47,8 @@ def trial(situation: Situation, now: datetime) -> Closed | None:
 def declaration(situation: Situation, now: datetime) -> Closed | None:
     """A child changes only as the newest commit declares it, and once its parent has applied that."""
     family, goal, command = situation.family, situation.goal, situation.command
-    if goal.is_pinned or not (family.unknown or (family.not_in_force and not goal.error)):
+    is_broken = goal.error and not goal.has_rendered  # That is told at once.
+    if goal.is_pinned or not (family.unknown or (family.not_in_force and not is_broken)):
         return None
     if not family.unknown:
         return Closed(family.not_in_force)

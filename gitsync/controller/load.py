@@ -10,7 +10,7 @@ from gitsync.apps.versions import has_range
 from gitsync.config.app import App
 from gitsync.controller.dependencies import dependencies_of
 from gitsync.controller.downgrades import chart_downgrade, tag_downgrade
-from gitsync.controller.family import family_of
+from gitsync.controller.family import family_of, trial_of
 from gitsync.controller.memory import Memory
 from gitsync.controller.precedence import why_overtaken
 from gitsync.controller.requeue import Requeue
@@ -59,7 +59,10 @@ class Loader:
             if options
             else self._for_daemon(app, record, memory)
         )
-        if isinstance(inputs, Requeue) or inputs.is_preview or not (snapshot := inputs.tip.snapshot):
+        if isinstance(inputs, Requeue):
+            return inputs
+        inputs = replace(inputs, family=await family_of(runtime, app, bool(options)))
+        if inputs.is_preview or not (snapshot := inputs.tip.snapshot):
             return inputs
         return replace(
             inputs, dependencies=await dependencies_of(runtime, self._overview, app, snapshot.commit.revision)
@@ -91,6 +94,8 @@ class Loader:
             is_out_of_reach = isinstance(goal.error, UsageError | ClusterUnreachable)
             if inputs.is_preview or is_out_of_reach:
                 raise goal.error
+        for note in inputs.family.notes:
+            ctx.notice(note)
         overtaken = ""
         if inputs.command and not (inputs.is_preview or memory.rollout):
             overtaken = await why_overtaken(runtime.tips, app, record.status, memory.seen_on_record or "")
@@ -109,7 +114,7 @@ class Loader:
             overtaken,
             memory.retry,
             time.monotonic() - memory.created_at,
-            await family_of(runtime, ctx, inputs, goal, memory),
+            replace(inputs.family, trial=await trial_of(runtime, ctx, inputs, goal, memory)),
         )
 
     def _wait_for_tree(self, app: App, memory: Memory) -> Requeue | None:

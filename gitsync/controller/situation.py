@@ -38,6 +38,21 @@ class Dependency(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Family:
+    """An app's place in a tree of apps."""
+
+    lineage: Lineage | None = None
+    parents: tuple[str, ...] = ()  # the root first
+    children: int | None = 0  # None while that is not known
+    unknown: str = ""  # why its settings may not be those of the newest commit
+    is_brief: bool = False  # a render under way will tell
+    is_hopeless: bool = False  # no waiting will tell
+    not_in_force: str = ""  # why its parent has not let it go ahead
+    trial: str = ""  # the other tool that manages it
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Inputs:
     app: App
     exact: App  # the same, with its range of chart versions resolved
@@ -49,6 +64,7 @@ class Inputs:
     awaits_fetch: bool = False  # the tip may be older than something that has been heard of since
     recorded_tips: Sequence[tips.Tip] = ()
     dependencies: Sequence[Dependency] = ()
+    family: Family = Family()
 
     @property
     def is_preview(self) -> bool:
@@ -70,20 +86,6 @@ class Goal:
     is_pinned: bool = False
     automatic_pin: AutomaticPin | None = None
     seconds: tuple[float, float] = (0, 0)  # to fetch and to render
-
-
-@dataclass(frozen=True)
-class Family:
-    """An app's place in a tree of apps."""
-
-    lineage: Lineage | None = None
-    parents: tuple[str, ...] = ()  # the root first
-    children: int | None = 0  # None while that is not known
-    unknown: str = ""  # why its settings may not be those of the newest commit
-    is_brief: bool = False  # a render under way will tell
-    is_hopeless: bool = False  # no waiting will tell
-    not_in_force: str = ""  # why its parent has not let it go ahead
-    trial: str = ""  # the other tool that manages it
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from gitsync.render.documents import Place, is_empty_list, unpack, without_annot
 from gitsync.render.hiding import conceal_derived, finder, safe_complaint
 from gitsync.render.inflation import Charts, add_helm_charts
 from gitsync.render.job import Downloads, Job, together
+from gitsync.render.merge_schema import EMPTY_SCHEMA, patches_only_custom_kinds
 from gitsync.render.output import from_file, read_output
 from gitsync.render.probes import with_probes
 from gitsync.render.public import note_inputs
@@ -40,6 +41,9 @@ from gitsync.tools.locations import find_program
 
 _ORIGIN = "config.kubernetes.io/origin"
 _ORIGINS = "originAnnotations"
+_SCHEMA = "gitsync-no-schema.json"
+# Below this size, a build is a third faster if Go collects less often, and takes little more memory.
+_SMALL_BYTES = 2**20
 
 # For each resource file and kind, the name and first line of each object.
 _Index = dict[tuple[str, str], dict[str, int]]
@@ -71,6 +75,9 @@ async def build_kustomization(job: Job, directory: str, nested: bool) -> Part:
     if any(value is not None for key, value in top.body.items() if key not in ("apiVersion", "kind")):
         wanted = [found.value for found in top.texts("buildmetadata") if found.value != _ORIGINS]
         bodies[top.file] = bodies[top.file] | {"buildMetadata": [*wanted, _ORIGINS]}
+    if await asyncio.to_thread(patches_only_custom_kinds, references, layout):
+        bodies[top.file] = bodies[top.file] | {"openapi": {"path": _SCHEMA}}
+        layout.files[posixpath.join(directory, _SCHEMA)] = EMPTY_SCHEMA
     job.readable.append(written := {file: dump_yaml(body).encode() for file, body in bodies.items()})
     layout.files |= written
 
@@ -207,6 +214,8 @@ async def _run(job: Job, file: str, layout: Layout, *, hosts: set[str], has_char
         env |= network_settings() | job.charts.mirrors.git_settings()
         if LOCAL_FILES in hosts:  # Only a mirror leads there.
             env["GIT_ALLOW_PROTOCOL"] += ":file"
+    if not hosts and sum(map(len, layout.files.values())) < _SMALL_BYTES:
+        env["GOGC"] = "400"
     if has_charts:
         argv += ["--enable-helm", "--helm-command", find_program("helm")]
     turn = nullcontext() if hosts else job.turns
