@@ -23,6 +23,7 @@ RUN export SSL_CERT_FILE="${CA_BUNDLE}" PIP_CERT="${CA_BUNDLE}" \
  && python3 -m venv /opt/gitsync/venv \
  && pip install --no-cache-dir --constraint /src/constraints.txt /src \
  && gitsync tools install \
+ && gitsync tools install cosign \
  && chmod -R a+rX /opt/gitsync
 
 FROM runtime

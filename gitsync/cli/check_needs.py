@@ -68,7 +68,9 @@ def _paths(app: App) -> Iterator[str]:
     if app.auth:
         yield from filter(None, (app.auth.known_hosts, app.auth.ca_file))
     if app.signed_by:
-        yield from (*app.signed_by.gpg_key_files, *app.signed_by.cosign_keys)
+        yield from app.signed_by.gpg_key_files
+    for signers in filter(None, (app.signed_by, app.helm.signed_by)):
+        yield from filter(None, (*signers.cosign_keys, signers.trusted_root))
     if app.decryption and (vault := app.decryption.vault) and vault.ca_file and DIR not in vault.ca_file:
         yield vault.ca_file
     if app.cluster and app.cluster.kubeconfig:
@@ -82,6 +84,7 @@ def _programs(app: App) -> list[str]:
         "ssh": remote and ("://" not in app.repo or app.repo.startswith("ssh://")),
         "ssh-keygen": app.signed_by and app.signed_by.ssh_keys,
         "gpg": app.signed_by and app.signed_by.gpg_key_files,
+        "cosign": any(each and each.keyless for each in (app.signed_by, app.helm.signed_by)),
         "kustomize": app.patches or app.kustomize != Kustomize() or (app.flux and not app.helm.release_name),
         "helm": app.helm != Helm() or app.kustomize.helm_charts,
         "sops": app.decryption,

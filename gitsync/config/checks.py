@@ -129,8 +129,8 @@ def _artifact_faults(app: App) -> Iterator[Fault]:
         )
     if app.ref is not None and not _ARTIFACT_REF.fullmatch(app.ref):
         yield ("ref",), f"{app.ref!r} is not a tag or a sha256: digest; for a range, use `semver`"
-    if app.signed_by and not app.signed_by.cosign_keys:
-        yield ("signedBy",), "an artifact is signed with cosign; list its keys in cosignKeys"
+    if app.signed_by and not app.signed_by.uses_cosign:
+        yield ("signedBy",), "an artifact is signed with cosign; list its keys in cosignKeys, or use keyless"
 
 
 def _range_faults(app: App) -> Iterator[Fault]:
@@ -156,7 +156,10 @@ def _range_faults(app: App) -> Iterator[Fault]:
 
 def _git_faults(app: App) -> Iterator[Fault]:
     if app.signed_by and not (app.signed_by.ssh_keys or app.signed_by.gpg_key_files):
-        yield ("signedBy",), "cosignKeys are for an oci:// repo; for commits list sshKeys or gpgKeyFiles"
+        yield (
+            ("signedBy",),
+            "keyless and cosignKeys are for an oci:// repo; for commits list sshKeys or gpgKeyFiles",
+        )
     if not app.repo.strip():
         yield ("repo",), "it is empty; give a Git URL or a directory"
     elif is_remote(app.repo) and not _GIT_URL.match(app.repo):

@@ -21,7 +21,7 @@ from gitsync.config.settings import Settings
 from gitsync.model.fields import ABSENT, get_field
 from gitsync.model.redact import protect
 
-LOCAL_FILES = ("knownHosts", "caFile", "gpgKeyFiles", "cosignKeys", "kubeconfig")
+LOCAL_FILES = ("knownHosts", "caFile", "gpgKeyFiles", "cosignKeys", "trustedRoot", "kubeconfig")
 _USER_AND_PASSWORD = re.compile(r"[a-z+]+://([^/:]*)(?::([^/]*))?@", re.IGNORECASE)
 # A token may stand in the user's place. A shorter name is an account's, and also appears in manifests.
 MIN_TOKEN_LENGTH = 20

@@ -5,6 +5,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from gitsync.config.base import Duration, Internal, SecretRef, Section
+from gitsync.config.source import CosignSigners
+from gitsync.model.versions import is_exact
+
+# Where only a digest says which chart it is, this and the digest's HEX stand in for its version.
+DIGEST_VERSION = "0.0.0+sha256."
+# A tag is polled as this range. It allows only such versions, so to leave a real one is no downgrade.
+_ANY_DIGEST = "<=0.0.0"
 
 
 class ObjectRef(Section):
@@ -55,6 +62,12 @@ class Helm(Section):
     """An http(s):// or oci:// chart repository: where `chart` is, or a dependency that needs credentials."""
     version: str | None = None
     """The version of `chart`, or a range such as 16.x."""
+    digest: Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")] | None = None
+    """Pins a chart in an oci:// `repo`. A `version` beside it is only what is shown."""
+    tag: Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.+-]{0,127}$")] | None = None
+    """In place of `version`: a tag in an oci:// `repo` that is followed as it moves, such as latest."""
+    signed_by: CosignSigners | None = None
+    """Accept `chart`, in an oci:// `repo`, only with a signature from one of these."""
     tag_filter: str | None = None
     """A regular expression. A range considers only the versions that hold a match."""
     crds: Literal["update", "create", "skip"] = "update"
@@ -67,6 +80,29 @@ class Helm(Section):
     """The path of a private certificate authority's PEM file, for `repo`."""
     plain_http: bool = False
     """Reach an oci:// `repo` without TLS."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_version(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("chart") and not given.get("version"):
+            if given.get("digest"):
+                return given | {"version": DIGEST_VERSION + str(given["digest"]).removeprefix("sha256:")}
+            if given.get("tag"):
+                return given | {"version": _ANY_DIGEST}
+        return given
+
+    @model_validator(mode="after")
+    def _in_registry(self) -> Self:
+        is_in_registry = self.chart and (self.repo or "").startswith("oci://")
+        if (self.digest or self.tag or self.signed_by) and not is_in_registry:
+            raise ValueError("digest, tag and signedBy need a chart in an oci:// repo")
+        if self.tag and (self.digest or self.tag_filter or self.version != _ANY_DIGEST):
+            raise ValueError("a tag is followed as it moves; give no version, digest or tagFilter with it")
+        if self.digest and not is_exact(self.version or ""):
+            raise ValueError("a digest pins the chart; give an exact version with it, or none")
+        if self.signed_by and not self.signed_by.uses_cosign:
+            raise ValueError("signedBy needs a key in cosignKeys, or an identity in keyless")
+        return self
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

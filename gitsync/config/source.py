@@ -1,9 +1,9 @@
 """How to reach a private repository, and whose commits to accept."""
 
 import re
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from gitsync.config.base import SecretRef, Section
 
@@ -44,13 +44,37 @@ class MirrorAuth(Auth):
     """Reach an oci:// mirror without TLS."""
 
 
-class SignedBy(Section):
+class Identity(Section):
+    issuer: Annotated[str, Field(min_length=1)]
+    """A regular expression for the OIDC issuer. It may match any part, unless it has ^ and $."""
+    subject: Annotated[str, Field(min_length=1)]
+    """Likewise for the signer, such as an e-mail address or a workflow's URL."""
+
+
+class CosignSigners(Section):
+    cosign_keys: tuple[str, ...] = ()
+    """Paths of cosign public keys, for an oci:// `repo`."""
+    keyless: Annotated[tuple[Identity, ...], Field(max_length=20)] = ()
+    """Identities whose keyless signatures count, for an oci:// `repo`. It needs the program cosign."""
+    trusted_root: str | None = None
+    """The path of a private Sigstore's trusted_root.json, for `keyless`."""
+
+    @property
+    def uses_cosign(self) -> bool:
+        return bool(self.cosign_keys or self.keyless)
+
+    @model_validator(mode="after")
+    def _root_is_used(self) -> Self:
+        if self.trusted_root and not self.keyless:
+            raise ValueError("trustedRoot is for keyless signatures; list their identities in keyless")
+        return self
+
+
+class SignedBy(CosignSigners):
     ssh_keys: tuple[str, ...] = ()
     """Public keys, as in authorized_keys."""
     gpg_key_files: tuple[str, ...] = ()
     """Paths of exported OpenPGP public keys."""
-    cosign_keys: tuple[str, ...] = ()
-    """Paths of cosign public keys, for an oci:// `repo`."""
 
     @field_validator("ssh_keys")
     @classmethod
@@ -61,6 +85,8 @@ class SignedBy(Section):
 
     @model_validator(mode="after")
     def _has_a_key(self) -> Self:
-        if not (self.ssh_keys or self.gpg_key_files or self.cosign_keys):
-            raise ValueError("list at least one key in sshKeys, gpgKeyFiles or cosignKeys")
+        if not (self.ssh_keys or self.gpg_key_files or self.uses_cosign):
+            raise ValueError(
+                "list at least one key in sshKeys, gpgKeyFiles or cosignKeys, or an identity in keyless"
+            )
         return self

@@ -11,7 +11,7 @@ from gitsync.model.objects import Json
 from gitsync.state.key import DigestKey
 from gitsync.state.record import Status
 
-# Rights, credentials and the target are not among them: a rollback keeps today's.
+# Rights, credentials, signers and the target are not among them: a rollback keeps today's.
 _OF_A_CHART = {
     "release_name",
     "values_files",
@@ -23,6 +23,7 @@ _OF_A_CHART = {
     "chart",
     "repo",
     "version",
+    "digest",
     "plain_http",
     "crds",
 }
@@ -37,7 +38,7 @@ _OF_AN_APP = (
     "argocd",
     "secrets",
 )
-_SHOWN = ("path", "helm.chart", "helm.version")
+_SHOWN = ("path", "helm.chart", "helm.version", "helm.digest")
 
 
 def settings_of(app: App) -> Json:
@@ -64,6 +65,8 @@ def with_settings(app: App, settings: Json) -> App:
     helm = earlier.helm
     if helm.repo == app.helm.repo:  # Credentials go only to the repository that they are for.
         helm = app.helm.model_copy(update={name: getattr(helm, name) for name in _OF_A_CHART})
+    else:
+        helm = helm.model_copy(update={"signed_by": app.helm.signed_by})
     kustomize = app.kustomize.model_copy(update={"edits": earlier.kustomize.edits})
     others = {name: getattr(earlier, name) for name in _OF_AN_APP}
     return app.model_copy(update=others | {"helm": helm, "kustomize": kustomize})

@@ -16,6 +16,7 @@ from gitsync.render.job import Downloads, Job
 from gitsync.render.reads import Kind, Subject
 from gitsync.render.result import NotRead
 from gitsync.source import blobs
+from gitsync.source.signers import Signers
 from gitsync.source.single_flight import SingleFlight
 from gitsync.tools.locations import cache_dir
 
@@ -44,18 +45,25 @@ async def download(job: Job, chart: Pinned, where: str) -> bytes:
     if job.downloads is not Downloads.ALL:
         raise NotRead(f"the chart {name} {version} is not downloaded")
 
+    helm = job.app.helm
+    is_own = (repository, name, version) == ((helm.repo or "").rstrip("/"), helm.chart, helm.version)
+    wanted = helm.digest if is_own and helm.digest else version
+
     async def obtain() -> bytes:
         if archive := await asyncio.to_thread(_recall, cached):
             return archive
-        archive = await job.charts.pull(endpoint, name, version, MAX_FILE_BYTES)
+        archive = await job.charts.pull(endpoint, name, wanted, MAX_FILE_BYTES, signers)
         await asyncio.to_thread(unpack_chart, archive, "")  # It may be a proxy's error page.
         await asyncio.to_thread(blobs.store, cached, archive)
         return archive
 
-    with job.reads.reading(Subject(Kind.CHART, f"{repository}/{name}:{version}"), version=version):
+    with job.reads.reading(Subject(Kind.CHART, f"{repository}/{name}:{version}"), version=wanted):
         try:
             endpoint = job.charts.endpoint(job.app, repository, name)
-            key = hashlib.sha256(repr((endpoint.cache_name(), name, version)).encode()).hexdigest()
+            signers = Signers(helm.signed_by) if is_own and helm.signed_by else None
+            # So a cached chart is found only by those whose signers it was checked against.
+            checked = [signers.fingerprint] if signers else []
+            key = hashlib.sha256(repr((endpoint.cache_name(), name, wanted, *checked)).encode()).hexdigest()
             cached = cache_dir() / "charts" / f"{key}.tgz"
             flights = _pulling.setdefault(cached, SingleFlight())
             return await flights.join(obtain)

@@ -15,6 +15,7 @@ from gitsync.model.errors import SourceError
 from gitsync.source import blobs, layers
 from gitsync.source.http import Endpoint
 from gitsync.source.registry import DIGEST, Manifest, Registry
+from gitsync.source.signers import Signers
 from gitsync.source.tree import Snapshot
 from gitsync.tools.locations import cache_dir
 
@@ -53,7 +54,7 @@ class Artifacts:
         registry = self._registry
         with _fetching(f"{self._url}{tag and f':{tag}'} ({short(digest)})", "use"):
             if signed_by:
-                await self._verify(digest, signed_by)
+                await Signers(signed_by).verify(registry, digest)
             if known:
                 return known
             manifest = Manifest.read(await self._cached(digest, partial(registry.manifest, digest)))
@@ -64,15 +65,6 @@ class Artifacts:
             return Snapshot(
                 _described(manifest, digest, tag), await asyncio.to_thread(layers.unpack, contents)
             )
-
-    async def _verify(self, digest: str, signed_by: SignedBy) -> None:
-        from gitsync.source import cosign
-
-        keys = cosign.read_keys(signed_by.cosign_keys)
-        verdict = self._cache / f"signed-{hashlib.sha256(repr((digest, sorted(keys))).encode()).hexdigest()}"
-        if blobs.recall(verdict) is None:
-            await cosign.verify(self._registry, digest, list(keys.values()))
-            await asyncio.to_thread(blobs.store, verdict, b"")
 
     async def _cached(self, digest: str, fetch: Callable[[], Awaitable[bytes]]) -> bytes:
         file = self._cache / digest.removeprefix("sha256:")

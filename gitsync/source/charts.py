@@ -11,13 +11,15 @@ from typing import IO
 from urllib.parse import urljoin, urlsplit
 
 from gitsync.config.app import App
+from gitsync.config.rendering import DIGEST_VERSION
 from gitsync.model import versions
 from gitsync.model.errors import SourceError
 from gitsync.source import http, urls
 from gitsync.source.chart_index import MAX_INDEX_BYTES, Archive, Index, read_index
 from gitsync.source.http import Answer, Endpoint
 from gitsync.source.mirrors import Mirrors
-from gitsync.source.registry import Manifest, Registry
+from gitsync.source.registry import DIGEST, Manifest, Registry
+from gitsync.source.signers import Signers
 from gitsync.source.single_flight import SingleFlight
 
 # The second is what Helm pushed before 3.7.
@@ -61,14 +63,18 @@ class Charts:
     def key(self, app: App) -> Hashable:
         """Apps with equal keys share one listing."""
         try:
-            return self.endpoint(app, app.helm.repo or "", app.helm.chart or "")
+            return self.endpoint(app, app.helm.repo or "", app.helm.chart or ""), app.helm.tag
         except SourceError:
-            return app.helm.repo, app.helm.chart
+            return app.helm.repo, app.helm.chart, app.helm.tag
 
     async def listing(self, app: App, since: float) -> Listing:
         """For the app's `helm.repo`, no older than that moment."""
         name = app.helm.chart or ""
         endpoint = self.endpoint(app, app.helm.repo or "", name)
+        if tag := app.helm.tag:
+            if (digest := await self._registry(endpoint).digest_of(tag)) is None:
+                raise SourceError(f"it has no tag {tag}. Check helm.tag, or push the tag.")
+            return {name: [DIGEST_VERSION + digest.removeprefix("sha256:")]}
         if endpoint.url.startswith("oci://"):
             return {name: await self._registry(endpoint).tags()}
         known = self._indexes[endpoint]
@@ -76,9 +82,14 @@ class Charts:
             partial(_fetch_index, endpoint, known, lambda: known.asked_at >= since)
         )
 
-    async def pull(self, endpoint: Endpoint, name: str, version: str, max_bytes: int) -> bytes:
-        if endpoint.url.startswith("oci://"):
-            return await self._pull_tag(endpoint, version, max_bytes)
+    async def pull(
+        self, endpoint: Endpoint, name: str, version: str, max_bytes: int, signers: Signers | None = None
+    ) -> bytes:
+        """In a registry, a digest may take the version's place."""
+        if version.startswith(DIGEST_VERSION):
+            version = f"sha256:{version.removeprefix(DIGEST_VERSION)}"
+        if endpoint.url.startswith("oci://") or signers or DIGEST.fullmatch(version):
+            return await self._pull_tag(endpoint, version, max_bytes, signers=signers)
         asked_at, known = time.monotonic(), self._indexes[endpoint]
 
         def is_enough() -> bool:
@@ -112,10 +123,19 @@ class Charts:
         _check_digest(archive, answer.digest)
         return answer.body
 
-    async def _pull_tag(self, at: Endpoint, tag: str, max_bytes: int, listed: Archive | None = None) -> bytes:
+    async def _pull_tag(
+        self,
+        at: Endpoint,
+        tag: str,
+        max_bytes: int,
+        listed: Archive | None = None,
+        signers: Signers | None = None,
+    ) -> bytes:
         registry = self._registry(at)
-        if (digest := await registry.digest_of(tag)) is None:
+        if (digest := tag if DIGEST.fullmatch(tag) else await registry.digest_of(tag)) is None:
             raise http.refusal(404)
+        if signers:
+            await signers.verify(registry, digest)
         manifest = Manifest.read(await registry.manifest(digest))
         for layer in manifest.layers or ():
             if layer.media_type in _CHART_LAYERS:
@@ -127,6 +147,8 @@ class Charts:
         )
 
     def _registry(self, endpoint: Endpoint) -> Registry:
+        if not endpoint.url.startswith("oci://"):
+            raise SourceError("only a registry has tags, digests and signatures. Give it an oci:// mirror.")
         if endpoint not in self._registries:
             self._registries[endpoint] = Registry(endpoint)
         return self._registries[endpoint]

@@ -16,10 +16,12 @@ from gitsync.source.registry import MAX_DOCUMENT_BYTES, Manifest, Registry
 from gitsync.source.remote import existing_file
 
 MAX_SIGNATURES = 100
+# What a signature calls itself, in each format.
+BUNDLE_TYPE = "https://sigstore.dev/cosign/sign/v1"
+TAG_TYPE = "cosign container image signature"
 
 _BUNDLE = "application/vnd.dev.sigstore.bundle"
 _SIGNATURE = "dev.cosignproject.cosign/signature"
-_PREDICATE = "https://sigstore.dev/cosign/sign/v1"
 _IN_TOTO = "application/vnd.in-toto+json"
 
 Key = ec.EllipticCurvePublicKey | rsa.RSAPublicKey
@@ -71,7 +73,7 @@ async def _in_tag(registry: Registry, digest: str) -> AsyncGenerator[_Signed]:
         for layer in reversed(layers[-MAX_SIGNATURES:]):
             message = await registry.blob(layer, MAX_DOCUMENT_BYTES)
             critical = dig(_json(message), "critical")
-            if dig(critical, "type") == "cosign container image signature":
+            if dig(critical, "type") == TAG_TYPE:
                 yield _Signed(
                     message, layer.note(_SIGNATURE), [dig(critical, "image", "docker-manifest-digest")]
                 )
@@ -92,7 +94,7 @@ def _in_envelope(envelope: Any) -> list[_Signed]:
     with suppress(ValueError, KeyError, TypeError):
         payload = base64.b64decode(envelope["payload"])
         statement = orjson.loads(payload)
-        if (envelope["payloadType"], statement["predicateType"]) == (_IN_TOTO, _PREDICATE):
+        if (envelope["payloadType"], statement["predicateType"]) == (_IN_TOTO, BUNDLE_TYPE):
             digests = [f"sha256:{subject['digest']['sha256']}" for subject in statement["subject"]]
             message = b"DSSEv1 %d %b %d %b" % (len(_IN_TOTO), _IN_TOTO.encode(), len(payload), payload)
             return [_Signed(message, str(each["sig"]), digests) for each in envelope["signatures"][:10]]

@@ -71,7 +71,7 @@ class Registry:
         host, port, name = address.groups("")
         if host in DOCKER_HUB:
             host, name = DOCKER_HUB[0], name if "/" in name else f"library/{name}"
-        self.endpoint, self._name = endpoint, name
+        self.endpoint, self.host, self.name = endpoint, host + port, name
         self._base = f"{'http' if endpoint.plain_http else 'https'}://{host}{port}/v2/{name}/"
         self._authorization: dict[str, str] = {}
 
@@ -165,7 +165,7 @@ class Registry:
         realm, ca_file = challenge["realm"], self.endpoint.ca_file
         if self._base.startswith("https://") and not realm.startswith("https://"):
             raise SourceError("the registry's token service has no TLS. Correct the registry's settings.")
-        asked = {"service": challenge.get("service", ""), "scope": f"repository:{self._name}:pull"}
+        asked = {"service": challenge.get("service", ""), "scope": f"repository:{self.name}:pull"}
         if login and login.is_refresh_token:
             form = asked | {"grant_type": "refresh_token", "refresh_token": login.password}
             form["client_id"] = "gitsync"

@@ -8,6 +8,7 @@ from gitsync.model.yamltext import load_documents
 from gitsync.tools.install import ensure_program
 
 SECRETS = "/etc/gitsync/secrets"
+DIGEST = f"sha256:{'a' * 64}"
 
 
 @pytest.fixture(scope="module")
@@ -144,7 +145,7 @@ def test_a_range_of_versions_is_carried_over(imported, flux, charts):
     assert (result.app("web").helm.version, result.parked()) == ("1.x", set())
 
 
-def test_an_artifact_keeps_its_range_credentials_and_keys_but_no_keyless_check(imported, flux):
+def test_an_artifact_keeps_its_range_credentials_and_keys(imported, flux):
     url, ref = (
         "oci://registry.example.com/manifests/shop",
         {"semver": "1.x", "semverFilter": "^v", "tag": "a"},
@@ -157,7 +158,61 @@ def test_an_artifact_keeps_its_range_credentials_and_keys_but_no_keyless_check(i
     app = result.app("shop")
     assert (app.repo, app.ref, app.semver, app.tag_filter, result.parked()) == (url, None, "1.x", "^v", set())
     assert "login" in app.auth.docker_config.file and app.signed_by.cosign_keys[0].endswith("cosign.pub")
-    assert imported("flux", changed(source, verify={"provider": "cosign"}), shop).parked() == {"shop"}
+    assert imported("flux", changed(source, verify={"provider": "notation"}), shop).parked() == {"shop"}
+
+
+@pytest.mark.parametrize("holder", ["artifact", "chartRef", "chart.spec", "HelmChart"])
+def test_signers_are_carried_over(imported, flux, holder):
+    source = flux("source oci web --url=oci://registry.example.com/charts/web --tag=2.0.0")
+    charts = flux("source helm charts --url=oci://registry.example.com/charts --namespace=sources")
+    release = flux("helmrelease web --source=HelmRepository/charts.sources --chart=web")
+    chart = flux("source chart web --source=HelmRepository/charts --chart=web --namespace=sources")
+    users = {
+        "artifact": flux("kustomization web --source=OCIRepository/web"),
+        "chartRef": flux("helmrelease web --chart-ref=OCIRepository/web"),
+        "HelmChart": flux("helmrelease web --chart-ref=HelmChart/web.sources"),
+    }
+
+    def signers(**verify):
+        user = users.get(holder) or with_field(release, ("spec", "chart", "spec", "verify"), verify)
+        result = imported("flux", charts, changed(source, verify=verify), changed(chart, verify=verify), user)
+        assert not result.parked()
+        app = result.app("web")
+        return (app if holder == "artifact" else app.helm).signed_by.model_dump(exclude_defaults=True)
+
+    beside = f"{SECRETS}/{'flux-system' if holder in ('artifact', 'chartRef') else 'sources'}"
+    listed = ({"issuer": "^a$", "subject": "b"}, {"issuer": "c", "subject": "d"})
+    assert signers() == signers(provider="cosign") == {"keyless": ({"issuer": ".*", "subject": ".*"},)}
+    assert signers(matchOIDCIdentity=list(listed), trustedRootSecretRef={"name": "root"}) == {
+        "keyless": listed,
+        "trusted_root": f"{beside}.root.trusted_root.json",
+    }
+    assert signers(matchOIDCIdentity=list(listed), secretRef={"name": "keys"}) == {
+        "cosign_keys": (f"{beside}.keys.cosign.pub",)
+    }
+
+
+def test_a_chart_outside_a_registry_cannot_be_verified(imported, flux, git, charts):
+    for source in ("HelmRepository/charts", "GitRepository/deploy"):
+        release = flux(f"helmrelease web --source={source} --chart=web")
+        release = with_field(release, ("spec", "chart", "spec", "verify"), {"provider": "cosign"})
+        assert imported("flux", git, charts, release).parked() == {"web"}
+
+
+@pytest.mark.parametrize(
+    ("ref", "expected"),
+    [
+        ({"tag": "1.0.0_a", "semver": "2.x", "digest": DIGEST}, ("1.0.0+a", DIGEST, None)),
+        ({"tag": "stable", "digest": DIGEST}, (f"0.0.0+sha256.{'a' * 64}", DIGEST, None)),
+        ({"tag": "stable"}, ("<=0.0.0", None, "stable")),
+        ({}, ("<=0.0.0", None, "latest")),
+    ],
+)
+def test_a_chart_keeps_its_digest_or_its_moving_tag(imported, flux, ref, expected):
+    source = changed(flux("source oci web --url=oci://registry.example.com/charts/web --tag=a"), ref=ref)
+    result = imported("flux", source, flux("helmrelease web --chart-ref=OCIRepository/web"))
+    helm = result.app("web").helm
+    assert (helm.version, helm.digest, helm.tag) == expected and not result.parked()
 
 
 def test_charts_from_git_and_from_a_registry(imported, flux, git):

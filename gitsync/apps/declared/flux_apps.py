@@ -5,7 +5,13 @@ import posixpath
 import re
 
 from gitsync.apps.declared.draft import Draft, Name, Scope, without_empty
-from gitsync.apps.declared.flux_sources import named_by, referred, take_chart_repository, take_files
+from gitsync.apps.declared.flux_sources import (
+    named_by,
+    referred,
+    signers_in,
+    take_chart_repository,
+    take_files,
+)
 from gitsync.apps.declared.resource import Part, Resource, below
 from gitsync.model.objects import Json
 
@@ -176,6 +182,11 @@ def _take_chart_spec(scope: Scope, draft: Draft, chart: Part) -> None:
     elif source := referred(scope, draft, reference, named_by(reference)):
         take_chart_repository(scope, draft, source)
         draft.update("helm", chart=name, version=draft.checked_range(chart, "version", version))
+        if str(source.spec.peek("url")).startswith("oci://"):
+            # Flux makes its HelmChart beside the source, and so looks for the keys there.
+            draft.update("helm", signedBy=signers_in(scope, draft, chart.at("verify"), source.id.namespace))
+        elif chart.at("verify"):
+            draft.doubt(chart, "verify", "only a chart in an oci:// repository has a signature. Remove this")
     draft.update("helm", defaultValuesFiles=files)
 
 

@@ -1,5 +1,6 @@
 """Flux's sources: GitRepository, OCIRepository, HelmRepository, and what an ArtifactGenerator makes."""
 
+from copy import copy as shallow_copy
 from pathlib import PurePosixPath
 
 from gitsync.apps.declared.draft import Draft, Name, Scope, Secret, has, without_empty
@@ -133,15 +134,42 @@ def _take_artifact(scope: Scope, draft: Draft, spec: Part) -> None:
     spec.take_if("layerSelector.mediaType", _CONTENT_LAYER)
     draft.is_from_root = scope.is_root(draft.fields["repo"], digest or wanted or tag or "latest")
     draft.set(auth=_registry_login(scope, draft, spec))
-    if not spec.at("verify"):
-        return
-    if not (spec.at("verify.secretRef") and spec.take_if("verify.provider", None, "cosign")):
-        draft.doubt(
-            spec, "verify", "gitsync checks only signatures made with a cosign key. Name one in secretRef"
-        )
-    elif keys := scope.secret(draft, spec.at("verify.secretRef"), "signedBy"):
+    draft.set(signedBy=signers_in(scope, draft, spec.at("verify")))
+
+
+def signers_in(scope: Scope, draft: Draft, verify: Part, namespace: str = "") -> Json | None:
+    """`namespace` is that of its Secrets, if they are not beside the resource."""
+    if verify.peek("") is None:
+        return None
+    if not verify.take_if("provider", None, "cosign"):
+        draft.doubt(verify, "", "gitsync checks only signatures made with cosign")
+        return None
+    identities = [
+        {key: each.take(key, "") or ".*" for key in ("issuer", "subject")}
+        for each in verify.each("matchOIDCIdentity")
+    ]
+    if verify.at("secretRef"):  # With keys, Flux looks at no identity.
+        if not (keys := _keys_in(scope, draft, verify.at("secretRef"), namespace)):
+            return None
         files = [keys.file(each) for each in keys.keys or ["cosign.pub"] if each.endswith(".pub")]
-        draft.set(signedBy={"cosignKeys": files})
+        return {"cosignKeys": files}
+    if not identities:
+        verify.explain("", "with no matchOIDCIdentity, anyone's keyless signature counts, as in Flux")
+    signers: Json = {"keyless": identities or [{"issuer": ".*", "subject": ".*"}]}
+    if reference := verify.at("trustedRootSecretRef"):
+        if not (root := _keys_in(scope, draft, reference, namespace)):
+            return None
+        signers["trustedRoot"] = root.file("trusted_root.json")
+    return signers
+
+
+def _keys_in(scope: Scope, draft: Draft, reference: Part, namespace: str) -> Secret | None:
+    resource, earlier = reference.resource, len(draft.doubts)
+    moved = shallow_copy(resource)  # It shares what has been read, and the notes.
+    moved.id = resource.id._replace(namespace=namespace or resource.id.namespace)
+    secret = scope.secret(draft, Part(moved, reference.path), "signedBy")
+    draft.doubts[earlier:] = [each._replace(resource=resource) for each in draft.doubts[earlier:]]
+    return secret
 
 
 def _registry_login(scope: Scope, draft: Draft, spec: Part, is_docker: bool = True) -> Json:
@@ -190,17 +218,20 @@ def take_chart_repository(scope: Scope, draft: Draft, source: Resource) -> None:
     draft.update("helm", **_registry_login(scope, draft, spec, is_docker=is_chart))
     if is_chart:
         spec.take_if("layerSelector.mediaType", _CHART_LAYER)
-        wanted, tag = spec.take("ref.semver", ""), spec.take("ref.tag", "latest").replace("_", "+")
-        if not (wanted or is_exact(tag)):
-            draft.doubt(spec, "ref", "its tag is no version such as 1.2.3; give it one, or a range")
-        version = (
-            draft.checked_range(spec, "ref.semver", wanted) if wanted else tag if is_exact(tag) else "0.0.0"
-        )
         repository, _, chart = url.rstrip("/").rpartition("/")
-        draft.update(
-            "helm", repo=repository, chart=chart, version=version, tagFilter=spec.take("ref.semverFilter", "")
-        )
+        draft.update("helm", repo=repository, chart=chart, **_chart_ref(draft, spec.at("ref")))
+        draft.update("helm", signedBy=signers_in(scope, draft, spec.at("verify")))
     _finish(draft, source)
+
+
+def _chart_ref(draft: Draft, ref: Part) -> Json:
+    digest, wanted, pattern, tag = (ref.take(key, "") for key in ("digest", "semver", "semverFilter", "tag"))
+    version = tag.replace("_", "+")
+    if digest:
+        return {"digest": digest, "version": version if is_exact(version) else None}
+    if wanted:
+        return {"version": draft.checked_range(ref, "semver", wanted), "tagFilter": pattern}
+    return {"version": version} if is_exact(version) else {"tag": tag or "latest"}
 
 
 def _finish(draft: Draft, source: Resource) -> None:
