@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gitsync.config.rendering import ArgoCd
+from gitsync.config.rendering import ArgoCd, Parameter
 from gitsync.model.errors import ManifestError
 from gitsync.model.fields import with_field
 from gitsync.model.objects import Json
@@ -13,7 +13,8 @@ from gitsync.render.values import as_helm_sets
 from gitsync.source.listing import join
 
 _IMAGE = re.compile(
-    r"(?:(?P<old>[^=\s*$]+)=)?(?P<name>[\w.-]+(?::\d+(?=/))?[\w./-]*)(?::(?P<tag>[\w.-]+))?(?:@(?P<digest>[\w:]+))?"
+    r"(?:(?P<old>[^=\s*$]+)=)?(?P<name>(?<==)\*|[\w.-]+(?::\d+(?=/))?[\w./-]*)"
+    r"(?::(?P<tag>\*|[\w.-]+))?(?:@(?P<digest>\*|[\w:]+))?"
 )
 
 
@@ -71,8 +72,9 @@ def images_in(overrides: Overrides) -> list[Json]:
     return list(filter(None, entries))
 
 
-def with_parameters(values: Json, overrides: Overrides, settings: ArgoCd) -> Json:
-    names = set()
+def with_parameters(values: Json, overrides: Overrides, settings: ArgoCd) -> tuple[Json, tuple[Parameter, ...]]:
+    """The values with the plain parameters in them, and the other parameters."""
+    names, others = set(), []
     for number, parameter in enumerate(overrides.parameters or ()):
         # Image Updater writes `forcestring`, and Argo CD minds no letter case here.
         fields = {key.lower(): each for key, each in parameter.items()} if isinstance(parameter, dict) else {}
@@ -81,14 +83,17 @@ def with_parameters(values: Json, overrides: Overrides, settings: ArgoCd) -> Jso
             fields.pop("value", ""),
             fields.pop("forcestring", False),
         )
-        if fields or not isinstance(name, str) or not isinstance(value, str) or not is_plain(name, value):
+        if fields or not isinstance(name, str) or not isinstance(value, str) or not name or "$" in value:
             raise overrides.refused(f"helm.parameters[{number}] is more than a name with a text as its value")
-        values = with_parameter(values, name, value, bool(as_text))
+        if is_plain(name, value):
+            values = with_parameter(values, name, value, bool(as_text))
+        else:
+            others.append(Parameter(name=name, value=value, force_string=bool(as_text)))
         names.add(name)
     if dropped := [name for name in settings.parameters if name not in names]:
         cause = f"its helm.parameters replace the Application's, so Argo CD did not set {', '.join(dropped)}"
         raise refusal(overrides.file, cause, "Remove that from `helm.values` and `argocd.parameters`.")
-    return values
+    return values, tuple(others)
 
 
 def is_plain(name: str, value: str) -> bool:

@@ -3,7 +3,7 @@
 import hashlib
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -33,13 +33,13 @@ class Artifact:
         sources: dict[str, list[str]] = {}
         for copy in copies:
             try:
-                pairs = list(_copied(tree, copy))
+                pairs = list(_copied(tree, copy, sources))
             except ValueError as error:
                 raise refusal(_WHERE, str(error), "Simplify it.") from None
-            if not pairs:
+            if not pairs and (globs.has_wildcard(copy.source) or not tree.entry(inside("", copy.source, _WHERE))):
                 raise refusal(_WHERE, f"{copy.source} matches no file", "Check it, and that it is committed.")
-            for target, source in pairs:
-                sources[target] = [*(sources.get(target, ()) if copy.merge else ()), source]
+            for target, source, is_merged in pairs:
+                sources[target] = [*(sources.get(target, ()) if is_merged else ()), source]
         directories: Directories = defaultdict(dict)
         for path, files in sources.items():
             ids = hashlib.sha256(ascii([(each, tree.entry(each)) for each in files]).encode()).hexdigest()
@@ -60,22 +60,31 @@ class Artifact:
         return _ArtifactTree(tree, self)
 
 
-def _copied(tree: Tree, copy: Copy) -> Iterator[tuple[str, str]]:
-    """Each file's new path and its old one, as `cp -r` would have it."""
+def _copied(tree: Tree, copy: Copy, earlier: Iterable[str]) -> Iterator[tuple[str, str, bool]]:
+    """Each file's new path, its old one, and whether it is merged: one within a copied folder never is."""
     pattern, target = inside("", copy.source, _WHERE), inside("", copy.to, _WHERE)
-    start = globs.fixed_start(pattern)
-    if (entry := tree.entry(start)) and entry.kind != "directory":
-        is_folder = copy.to.endswith("/") or not target
-        yield (join(target, posixpath.basename(start)) if is_folder else target), start
-        return
-    above = start if globs.has_wildcard(pattern) else posixpath.dirname(start)
-    for path, each in walk(tree, start):
-        rest = path.removeprefix(join(above, ""))
-        is_wanted = start == pattern or globs.matches(pattern, path)
-        names = (path, rest, posixpath.basename(path))
-        is_excluded = any(globs.matches(other, name) for other in copy.exclude for name in names)
-        if each.kind in ("file", "executable") and is_wanted and not is_excluded:
-            yield join(target, rest), path
+
+    def is_excluded(path: str) -> bool:
+        return any(globs.matches(each, name) for each in copy.exclude for name in (path, posixpath.basename(path)))
+
+    def copied(path: str, entry: Entry, new: str, within: str = "") -> Iterator[tuple[str, str, bool]]:
+        if entry.kind in ("file", "executable"):
+            yield new, path, copy.merge and not within
+        for name, each in tree.children(path).items() if entry.kind == "directory" else ():
+            if not is_excluded(join(within, name)):
+                yield from copied(join(path, name), each, join(new, name), join(within, name))
+
+    if globs.has_wildcard(pattern):
+        # Only FOLDER/** leaves its folder behind, and ** is no more than *.
+        above, one_level = pattern[:-2] if pattern.endswith("/**") else "", pattern.replace("**", "*")
+        for path, each in walk(tree, globs.fixed_start(pattern)):
+            if globs.matches(one_level, path) and not is_excluded(path):
+                yield from copied(path, each, join(target, path.removeprefix(above)))
+    elif (entry := tree.entry(pattern)) and (entry.kind == "directory" or not is_excluded(pattern)):
+        is_into = entry.kind == "directory" or copy.to.endswith("/") or not target
+        is_into = is_into or any(each.startswith(f"{target}/") for each in earlier)
+        new = join(target, posixpath.basename(pattern)) if is_into else target
+        yield from copied(pattern, entry, new.rstrip("/"))
 
 
 class _ArtifactTree(ListedTree):

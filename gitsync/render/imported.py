@@ -13,6 +13,7 @@ from gitsync.model.errors import SourceError
 from gitsync.model.fields import merged
 from gitsync.model.objects import Json, dig
 from gitsync.model.yamltext import dump_yaml
+from gitsync.render.argocd_directory import as_plain_folder, is_plain_folder
 from gitsync.render.argocd_source import images_in, read_overrides, with_parameters
 from gitsync.render.artifact import Artifact
 from gitsync.render.checkout import Checkout, inside, refusal
@@ -85,7 +86,9 @@ def prepare(app: App, tree: Tree) -> Prepared:
         if app.helm.release_name and CHART in names:
             # The resource asked for Helm, so a kustomization beside the chart does not count.
             hidden = {join(found.path, name): None for name in KUSTOMIZATIONS if name in names}
-            checkout = Checkout(Overlay.of(tree, hidden).over(tree))
+        elif app.argocd and is_plain_folder(app, names):
+            app, hidden = as_plain_folder(app, checkout, found.path)
+        checkout = Checkout(Overlay.of(tree, hidden).over(tree))
         if app.argocd:
             app = _as_argo_cd(app, app.argocd, checkout, found.path)
         if app.flux:
@@ -142,7 +145,7 @@ def _as_argo_cd(app: App, settings: ArgoCd, checkout: Checkout, directory: str) 
     if is_chart:
         helm: Json = {"release_name": app.helm.release_name or settings.application.rpartition("_")[2]}
         if overrides.parameters is not None:
-            helm |= {"values": with_parameters(app.helm.values, overrides, settings), "parameters": ()}
+            helm["values"], helm["parameters"] = with_parameters(app.helm.values, overrides, settings)
         return app.model_copy(update={"helm": app.helm.model_copy(update=helm)})
     if overrides.images is None:
         return app
@@ -173,13 +176,37 @@ def _edited(app: App, file: str, body: Json) -> tuple[App, Edits]:
     for key, value in (*app.kustomize.edits.items(), ("patches", patches)):
         if key in _LISTS and not isinstance(value, list):
             raise refusal("`kustomize.edits`", f"{key} must be a list", "Start each item with `- `.")
-        if key in ("images", "replicas"):
+        if key == "images" and not app.flux:
+            value = _as_set(body.get(key) or [], value)
+        elif key in ("images", "replicas"):
             value = _by_name(body.get(key) or [], value, keeps_rest=app.flux is not None)
+        elif key == "labels" and app.argocd and value and isinstance(body.get("commonLabels"), dict):
+            # They are applied last, and so would undo the app's.
+            forced = {name for each in value for name in dig(each, "pairs") or ()}
+            kept = {name: each for name, each in body["commonLabels"].items() if name not in forced}
+            body, value = body | {"commonLabels": kept}, [*(body.get(key) or ()), *value]
         elif key in _LISTS:
             value = [*(body.get(key) or ()), *value]
         body = merged(body, {key: value} if value else {})
     update = {"patches": (), "kustomize": app.kustomize.model_copy(update={"edits": {}})}
     return app.model_copy(update=update), {file: dump_yaml(body).encode()}
+
+
+def _as_set(own: list[Json], new: list[Json]) -> list[Json]:
+    """As `kustomize edit set image` leaves them: sorted, and a * keeps what the kustomization had."""
+    earlier = {str(dig(each, "name")): each for each in own}
+    filled = [
+        {
+            key: kept
+            for key, value in each.items()
+            if (kept := dig(earlier, str(each.get("name")), key) if value == "*" else value)
+        }
+        if isinstance(each, dict)
+        else each
+        for each in new
+    ]
+    images = _by_name(own, filled, keeps_rest=False)
+    return sorted(images, key=lambda each: str(dig(each, "name"))) if new else own
 
 
 def _by_name(own: list[Json], new: list[Json], keeps_rest: bool) -> list[Json]:

@@ -19,8 +19,9 @@ def expand(value: str, function: str) -> str | None:
     if function in _CASES:
         return _CASES[function](value)
     if found := re.fullmatch(r":([0-9]{1,9})(?::([0-9]{1,9}))?", function):
-        return value[int(found[1]) :][: int(found[2]) if found[2] else None]
-    if found := re.fullmatch(r"(##?|%%?)(.+)", function):
+        piece = value.encode()[int(found[1]) :][: int(found[2]) if found[2] else None]
+        return piece.decode(errors="replace")
+    if found := re.fullmatch(r"(##?|%%?)([^\[\\]+)", function):  # Flux reads [ and \ in ways of its own.
         return _trimmed(value, found[2], at_start=found[1][0] == "#", longest=len(found[1]) == 2)
     if found := re.fullmatch(r"/([/#%]?)((?:[^/\\]|\\.)+)/(.*)", function):
         old, new = (re.sub(r"\\([/\\])", r"\1", each) for each in (found[2], found[3]))
@@ -33,7 +34,7 @@ def expand(value: str, function: str) -> str | None:
 
 
 def _trimmed(value: str, pattern: str, *, at_start: bool, longest: bool) -> str:
-    for length in sorted(range(len(value) + 1), reverse=longest):
+    for length in sorted(range(1, len(value) + 1), reverse=longest):
         cut = length if at_start else len(value) - length
         if fnmatchcase(value[:cut] if at_start else value[cut:], pattern):
             return value[cut:] if at_start else value[:cut]

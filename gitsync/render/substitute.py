@@ -21,7 +21,7 @@ _MAX_NESTING = 10
 _PAIRED = r"(?:[^{}]++|\{" * _MAX_NESTING + r"[^{}]*+" + r"\})*+" * _MAX_NESTING
 _VARIABLE = re.compile(
     rf"""\$(?P<escape>\$)(?=\{{)
-    | \$\{{(?P<name>[A-Za-z_]\w*+)
+    | \$\{{(?P<length>\#(?=\w++\}}))?(?P<name>[A-Za-z_]\w*+)
       (?=:?[-=]|[^{{}}]*+(?:\}}|(?<=\$)\{{))  # braces inside only in a default or as another variable
       (?:(?P<rest>{_PAIRED})\}}|(?=[^{{}}]*+\{{))""",
     re.ASCII | re.VERBOSE,
@@ -78,9 +78,15 @@ def substitute(
         name, rest = match["name"], match["rest"]
         if match["escape"]:
             return "$"
+        if match["length"] and not given.as_flux:
+            return match[0]
+        if match["length"] and name in variables:
+            return str(len(variables[name].encode()))
         if default := _DEFAULT.fullmatch(rest or ""):
-            unset = name not in variables or (rest[0] == ":" and not variables[name])
+            unset = name not in variables or ((rest[0] == ":" or given.as_flux) and not variables[name])
             return text(default[1], path, whole) if unset else variables[name]
+        if given.as_flux and rest and rest.startswith(":?") and variables.get(name):
+            return variables[name]
         if name in variables and rest in ("", _AS_TEXT):
             return variables[name]
         if (

@@ -35,7 +35,7 @@ async def applications_of(application_set: Resource, generators: Generators) -> 
         own = next(filter(None, (generator.take_mapping(f"{kind}.template") for kind in KINDS)), {})
         for body, text in await dialect.fill([merged(template, _stated(own)), patch], parameters):
             bodies.append(_application(application_set, body, text))
-    spec.take_if("syncPolicy.applicationsSync", "sync")
+    spec.take_if("syncPolicy.applicationsSync", "sync", "create-update")
     spec.take_if("strategy.type", "AllAtOnce")
     spec.take("ignoreApplicationDifferences", list[Any]())  # There is no Application to edit by hand.
     if unread := application_set.unread(HARMLESS):
@@ -55,13 +55,22 @@ def _stated(template: Any) -> Any:
     return {key: _stated(value) for key, value in template.items() if value not in (None, "", [], {})}
 
 
+def _patched(value: Any, patch: Any) -> Any:
+    """A null removes its key."""
+    if not isinstance(patch, dict):
+        return patch
+    own = value if isinstance(value, dict) else {}
+    changed = own | {key: _patched(own.get(key), each) for key, each in patch.items()}
+    return {key: each for key, each in changed.items() if key not in patch or each is not None}
+
+
 def _application(application_set: Resource, body: Json, patch: str) -> Json:
     spec, project = application_set.spec, dig(body, "spec", "project")
     for document in load_documents(patch.encode(), "templatePatch"):
         if not isinstance(document.value, dict):
             raise Unusable(spec.at("templatePatch"), "it must give a mapping")
-        body = merged(merged(body, document.value), {"spec": {"project": project}})
+        body = merged(_patched(body, document.value), {"spec": {"project": project}})
     if not (isinstance(name := dig(body, "metadata", "name"), str) and name):
         raise Unusable(spec.at("template.metadata"), "it gives an Application no name")
-    metadata = body["metadata"] | {"name": name.lower(), "namespace": application_set.id.namespace}
+    metadata = body["metadata"] | {"namespace": application_set.id.namespace}
     return body | {"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": metadata}

@@ -18,7 +18,7 @@ from gitsync.model.fields import FieldPath, merged
 from gitsync.model.objects import Json
 from gitsync.model.yamltext import load_documents
 from gitsync.render.checkout import Checkout
-from gitsync.source.listing import walk
+from gitsync.source.listing import join, walk
 from gitsync.source.tree import Tree
 
 MAX_APPLICATIONS = 5000
@@ -49,6 +49,8 @@ class Generators:
         if depth > MAX_NESTING:
             raise Unusable(generator, f"generators are nested more than {MAX_NESTING} deep")
         part = generator.at(kinds[0])
+        part.take_if("", {}, None)
+        part.take_if("values", {})
         match kinds[0]:
             case "list":
                 found = self._list(part)
@@ -56,6 +58,7 @@ class Generators:
                 found = await self._with_values(part, await self._git(part))
             case "clusters":
                 found = await self._with_values(part, self._clusters(part))
+                found = [{"clusters": found}] if part.take("flatList", False) and found else found
             case "matrix":
                 found = await self._matrix(part, depth)
             case _:
@@ -78,7 +81,6 @@ class Generators:
     def _clusters(self, part: Part) -> list[Json]:
         """As in Argo CD, a selector never picks the own cluster, unless that is listed."""
         selects, is_any = _selector(part.at("selector")), not any((part.peek("selector") or {}).values())
-        part.take_if("flatList", False)
         return [
             self._shaped(
                 {
@@ -138,23 +140,25 @@ class Generators:
     async def _matrix(self, part: Part, depth: int) -> list[Json]:
         if len(inner := part.each("generators")) != 2:
             raise Unusable(part, "a matrix takes exactly two generators")
-        firsts, second, found = (
-            await self.parameters(inner[0], depth + 1),
-            inner[1].take_mapping(""),
-            list[Json](),
-        )
-        # The second may use the parameters of the first. Its `values` may use its own as well, so they wait.
+        firsts, second = await self.parameters(inner[0], depth + 1), inner[1].take_mapping("")
+        # The second may use the parameters of the first. Its `values` use its own, so they wait.
         kind = next((key for key in ("git", "clusters") if isinstance(second.get(key), dict)), "")
-        outer = second | {kind: second[kind] | {"values": None}} if kind else second
+        values = second[kind].get("values") if kind else None
+        outer = second | {kind: second[kind] | {"values": {}}} if values else second
+        needs_values = bool(values and (second.get("selector") or second[kind].get("flatList")))
         known: dict[bytes, list[Json]] = {}
+        pairs: list[tuple[Json, Json]] = []
         for first, body in zip(firsts, await self.dialect.fill(outer, firsts), strict=True):
+            body = merged(body, {kind: {"values": values}}) if needs_values else body
             if (text := orjson.dumps(body)) not in known:
                 known[text] = await self._parameters_of(body, inner[1], depth + 1)
-            _check_count(part, len(found) + len(known[text]))
-            found += (self._combined(part, first, each) for each in known[text])
-        values = second[kind].get("values") if kind else None
-        filled = await self.dialect.fill({"values": values}, found) if values else [{}] * len(found)
-        return [merged(self._shaped(own), each) for each, own in zip(found, filled, strict=True)]
+            _check_count(part, len(pairs) + len(known[text]))
+            pairs += ((first, each) for each in known[text])
+        if values and not needs_values:
+            # Older versions of Argo CD let them use those of the first as well.
+            filled = await self.dialect.fill({"values": values}, [merged(*each) for each in pairs])
+            pairs = [(first, each | self._shaped(own)) for (first, each), own in zip(pairs, filled, strict=True)]
+        return [self._combined(part, *each) for each in pairs]
 
     async def _parameters_of(self, body: Json, written: Part, depth: int) -> list[Json]:
         resource = Resource(
@@ -210,12 +214,16 @@ def _matching(tree: Tree, patterns: list[tuple[str, bool]], directories: bool) -
 
     def matches(pattern: str, path: str) -> bool:
         if directories:
-            return globs.matches(pattern.replace("**", "*"), path)
-        return fnmatchcase(path, pattern) or globs.matches(pattern, path)
+            return globs.matches(pattern.replace("**", "*").replace("{", "[{]"), path)
+        return fnmatchcase(path, pattern) or f"{path}/".startswith(join(pattern, ""))
 
+    if not directories:
+        patterns = [(posixpath.normpath(f"/{each}").lstrip("/"), out) for each, out in patterns]
     found = set()
     for pattern in (each for each, is_excluded in patterns if not is_excluded):
         start = globs.fixed_start(pattern)
+        if {"", ".", ".."} & set(pattern.split("/")) and directories:
+            continue
         for path, entry in [*([(start, each)] if (each := tree.entry(start)) else []), *walk(tree, start)]:
             is_hidden = directories and "/." in f"/{path}"
             if (

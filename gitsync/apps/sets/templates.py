@@ -2,14 +2,15 @@
 
 import asyncio
 import base64
-import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any
 
 import orjson
 
+from gitsync.apps.sets.go_fields import MISSING, with_argo_cds_fields
 from gitsync.model.objects import Json
 from gitsync.model.yamltext import load_documents
 from gitsync.render.checkout import refusal
@@ -18,7 +19,6 @@ from gitsync.render.workspace import Layout, workspace
 from gitsync.tools.locations import find_program
 
 MAX_BYTES = 16 * 2**20
-_NO_VALUE = "<no value>"
 _PLACEHOLDER = re.compile(r"\{\{([^{}]*)\}\}")
 # The two functions that Argo CD has and Helm lacks.
 _REWRITES = {name: Rewrite("list", f' | include "{name}"') for name in ("normalize", "slugify")}
@@ -28,13 +28,12 @@ _HELPERS = """\
 {{- end }}
 {{- define "slugify" }}
 {{- $max := ternary (first .) 50 (gt (len .) 1) | int }}
-{{- $text := lower (last .) | replace "&" "and" | replace "@" "at" | replace "'" "" | replace "\\"" "" }}
-{{- $slug := regexReplaceAll "[^a-z0-9_]+" $text "-" | trimAll "-_" }}
+{{- $slug := regexReplaceAll "[^a-z0-9]+" (include "normalize" (list (last .))) "-" | trimAll "-" }}
 {{- $start := trunc (add1 $max | int) $slug }}
 {{- if and (gt (len $slug) $max) (or (lt (len .) 3) (index . 1)) (contains "-" $start) }}
 {{- $slug = regexReplaceAll "-[^-]*$" $start "" }}
 {{- end }}
-{{- trunc $max $slug | trimAll "-_" }}
+{{- trunc $max $slug | trimAll "-" }}
 {{- end }}
 """
 _MAIN = """\
@@ -57,8 +56,19 @@ def flattened(values: Json, prefix: str = "") -> dict[str, str]:
             inner = value if isinstance(value, dict) else {str(n): each for n, each in enumerate(value)}
             found |= flattened(inner, f"{prefix}{key}.")
         else:
-            found[prefix + key] = value if isinstance(value, str) else json.dumps(value)
+            found[prefix + key] = _as_go_prints(value)
     return found
+
+
+def _as_go_prints(value: Any) -> str:
+    if value is None or isinstance(value, bool):
+        return "<nil>" if value is None else str(value).lower()
+    if not isinstance(value, int | float):
+        return str(value)
+    number = Decimal(repr(float(value))).normalize()  # To Argo CD every number is a fraction.
+    if -4 <= (exponent := number.adjusted()) < 6:
+        return f"{number:f}"
+    return f"{number.scaleb(-exponent):f}e{exponent:+03}"
 
 
 @dataclass
@@ -84,15 +94,9 @@ class Dialect:
         return [_mapped(template, dict(zip(texts, row, strict=True)).__getitem__) for row in rows]
 
     async def _evaluated(self, texts: list[str], parameters: Sequence[Json]) -> list[list[str]]:
+        texts = [with_argo_cds_fields(text, self.is_strict) for text in texts]
         question = orjson.dumps([texts, parameters])
         rows = self.answers[question] = self.earlier.get(question) or await _ask_helm(texts, parameters)
-        missing = (
-            text for row in rows for text, filled in zip(texts, row, strict=True) if _NO_VALUE in filled
-        )
-        if self.is_strict and (text := next(missing, None)):
-            raise refusal(
-                "", f"{text[:100]!r} uses a parameter that is not set", "Have each generator give it."
-            )
         return rows
 
 
@@ -120,6 +124,9 @@ async def _ask_helm(texts: list[str], parameters: Sequence[Json]) -> list[list[s
         files[f"templates/_{number}.tpl"] = b'{{ define "text%d" }}%b{{ end }}' % (number, body)
     async with workspace(Layout(files), in_memory=True) as space:
         done = await space.run([find_program("helm"), "template", "set", "."])
+        if missing := MISSING.search(done.stderr):
+            cause = f"its template uses the parameter {missing['name']}, which is not set"
+            raise refusal("", cause, "Have each generator give it.")
         if done.returncode:
             said = re.sub(r".*set/templates/_\d+\.tpl:[\d:]+\)?:? ?", "", space.complaint(done))
             raise refusal("", f"its template fails: {said}", "Correct it.")
