@@ -22,8 +22,8 @@ def check(
 ) -> None:
     """Check a configuration, what it needs here, and your rights in the cluster.
 
-    Exits 2 if the configuration is wrong, and 1 if a right that it needs is missing. A missing secret or
-    program is a warning, as the daemon may run elsewhere.
+    Exits 2 if the configuration is wrong, and 1 if a right is missing or an image's marker is wrong. A
+    missing secret or program is a warning, as the daemon may run elsewhere.
     """
     from gitsync.cli.check_needs import Finding, local_findings
     from gitsync.cli.check_rights import cluster_findings
@@ -35,6 +35,10 @@ def check(
         raise UsageError("\n".join(wrong))
     findings = [Finding("ok", f"{config} is valid: {counted(len(settings.apps), 'app')}")]
     findings += local_findings(settings)
+    if settings.image_updates:
+        from gitsync.cli.check_images import image_findings
+
+        findings += run_async(image_findings(settings))
     try:
         findings += run_async(cluster_findings(settings, kubeconfig, context, state_namespace))
     except (ClusterUnreachable, UsageError) as error:

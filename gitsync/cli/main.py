@@ -36,12 +36,17 @@ COMMANDS = {
     "rollback": "operate.rollback",
     "adopt": "operate.adopt",
     "uninstall": "uninstall.uninstall",
+    "images": "images.update",
     "check": "check.check",
     "install": "install.install",
     "import": "migrate.import_",
     "tools": "tools.install",
     "sandbox": "sandbox.sandbox",
     "demo": "demo.demo",
+}
+_GROUPS = {
+    "images": "Write new tags of images to Git.",
+    "tools": "Install kustomize, helm, sops and other outside programs.",
 }
 
 
@@ -71,10 +76,10 @@ def application_for(called: str, program: str = "gitsync") -> typer.Typer:
     for name in [called] if called in COMMANDS else COMMANDS:
         module, _, function = COMMANDS[name].partition(".")
         command = getattr(import_module(f"gitsync.cli.{module}"), function)
-        if name == "tools":
-            tools = _group("Install kustomize, helm, sops and other outside programs.")
-            tools.command()(command)
-            application.add_typer(tools, name=name)
+        if name in _GROUPS:
+            group = _group(_GROUPS[name])
+            group.command()(command)
+            application.add_typer(group, name=name)
         else:
             # Left to itself, the list of commands cuts each summary short.
             application.command(name, short_help=command.__doc__.partition("\n")[0])(command)

@@ -7,6 +7,7 @@ from pydantic import Field
 from gitsync.config.app import App
 from gitsync.config.applying import Cluster
 from gitsync.config.base import Duration, SecretRef, Section
+from gitsync.config.images import ImageUpdate
 from gitsync.config.notifications import Notification
 from gitsync.config.source import MirrorAuth
 
@@ -39,5 +40,7 @@ class Settings(Section):
     """The credentials of private mirrors."""
     clusters: tuple[Cluster, ...] = ()
     """The clusters that apps may select or name."""
+    image_updates: tuple[ImageUpdate, ...] = ()
+    """The repositories that new tags of images are written to."""
     apps: tuple[App, ...] = ()
     """With `defaults` already merged in."""

@@ -12,6 +12,7 @@ from gitsync.controller.manager import Manager
 from gitsync.controller.queue import WorkQueue
 from gitsync.daemon.cluster_events import ClusterEvents
 from gitsync.daemon.configuration import Configuration
+from gitsync.daemon.images import ImageUpdates
 from gitsync.daemon.listener import serve_listener
 from gitsync.daemon.metrics import Metrics
 from gitsync.daemon.relay import Relay
@@ -57,7 +58,8 @@ class _Daemon:
         self._relay = Relay(runtime, self._manager)
         self.metrics = Metrics(self._manager.statuses, lambda: bool(self._manager.election.held))
         self.notifier = Notifier(runtime.settings.notifications, self.metrics.on_delivery)
-        self._manager.trees_moved = self._configure_notifier
+        self._images = ImageUpdates(runtime, self._manager.election, self.metrics, self._relay.wake)
+        self._manager.trees_moved = self._configure_listeners
 
     async def serve(self, stack: AsyncExitStack) -> None:
         runtime, settings = self._runtime, self._runtime.settings
@@ -81,10 +83,11 @@ class _Daemon:
         watchers = WorkQueue[Configuration](Configuration.follow)
         if path := self._runtime.setup.config_path:
             watchers.add(Configuration(path, self._runtime.settings, self._use, self.metrics.on_config))
+        self._images.start()
         try:
             await self._manager.run()
         finally:
-            await asyncio.gather(watchers.close(), self._relay.close())
+            await asyncio.gather(watchers.close(), self._relay.close(), self._images.close())
 
     def record_uid(self, app: str) -> str | None:
         body = self._runtime.store.client.cached(layout.name_of(layout.APP, app))
@@ -93,11 +96,12 @@ class _Daemon:
     async def _use(self, settings: Settings) -> None:
         self._runtime.settings = settings
         self._runtime.tips.charts.mirrors.become(self._runtime.setup.mirrors_with(settings))
-        self._configure_notifier()
+        self._configure_listeners()
         self._manager.configure()
         await self._manager.assign()
 
-    def _configure_notifier(self) -> None:
+    def _configure_listeners(self) -> None:
+        self._images.configure()
         trees = self._runtime.registry.trees
         declared = trees.listeners.notifications if trees else ()
         self.notifier.reconfigure([*self._runtime.settings.notifications, *declared])

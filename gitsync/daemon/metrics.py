@@ -55,6 +55,17 @@ class Metrics:
             type=_RECEIVER_TYPES,
             result=("sent", "failed", "dropped"),
         )
+        self._image_rounds = self._counter(
+            "image_rounds", "Rounds of image updates.", result=("ok", "failed")
+        )
+        self._image_commits = Counter(
+            "gitsync_image_commits_total", "Pushed image updates.", registry=registry
+        )
+        self._image_failures = Gauge(
+            "gitsync_image_updates_failing",
+            "Image updates whose last round had a problem.",
+            registry=registry,
+        )
         self._sync_seconds = self._histogram("sync", "Syncs that wrote something, the wait included.")
         self._step_seconds = self._histogram("sync_step", "The steps of those syncs.", "step")
         self._fetch_seconds = self._histogram("fetch", "Reads of a source.")
@@ -86,6 +97,13 @@ class Metrics:
 
     def on_config(self, loaded: bool) -> None:
         self._config.set(loaded)
+
+    def on_image_round(self, commits: int, has_failed: bool) -> None:
+        self._image_rounds.labels("failed" if has_failed else "ok").inc()
+        self._image_commits.inc(commits)
+
+    def on_image_failures(self, count: int) -> None:
+        self._image_failures.set(count)
 
     def render(self) -> bytes:
         return generate_latest(self._registry)

@@ -9,6 +9,7 @@ from gitsync.model.objects import Json, ObjectId
 FORMAT = 1
 
 APP = "app"
+IMAGES = "images"
 INVENTORY = "inventory"
 REPO = "repo"
 REQUESTS = "requests"
@@ -31,7 +32,7 @@ def sort_of(name: str) -> tuple[str, str]:
 def is_reserved(object_id: ObjectId) -> bool:
     """Whether this name, in a state namespace, is one of ours."""
     sorts = {
-        ("", "ConfigMap"): (APP, INVENTORY, REPO, REQUESTS, WAKE),
+        ("", "ConfigMap"): (APP, IMAGES, INVENTORY, REPO, REQUESTS, WAKE),
         ("", "Secret"): (KEY,),
         ("coordination.k8s.io", "Lease"): (PROCESS, SHARD),
     }.get(object_id.type, ())

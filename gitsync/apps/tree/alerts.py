@@ -1,4 +1,4 @@
-"""The notifications and webhook secrets that the trees declare, and what is to be said of the rest."""
+"""The notifications, webhook secrets and image updates that the trees declare, and why any is not in use."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -12,6 +12,7 @@ from gitsync.apps.declared.flux_alerts import apps_of_alert, from_alert, from_re
 from gitsync.apps.declared.resource import Part
 from gitsync.apps.tree.children import Child, as_problem
 from gitsync.apps.tree.contents import Declaration
+from gitsync.apps.tree.images import IMAGE_KINDS, Images
 from gitsync.apps.tree.resolve import Known, Pass
 from gitsync.apps.tree.scope import TreeScope
 from gitsync.apps.tree.surroundings import Unread
@@ -24,6 +25,7 @@ from gitsync.model.objects import Json
 class Listeners:
     notifications: list[Notification] = field(default_factory=list)
     webhook_secrets: list[SecretRef] = field(default_factory=list)
+    images: Images = field(default_factory=Images)
     notes: defaultdict[str, list[str]] = field(
         default_factory=lambda: defaultdict(list)
     )  # by the app that holds them
@@ -39,10 +41,10 @@ def listeners_of(known: Known, done: Pass) -> Listeners:
                 with suppress(Unread):
                     scope = known.scope(done.place(root, app, declaration))
                     found.notes[app.name] += _add(found, declaration, scope, done.children)
-            elif declaration.name.kind == "ImageUpdateAutomation":
-                found.notes[app.name].append(
-                    f"{declaration.where()}: {declaration.name}: gitsync writes no image updates to Git"
-                )
+            elif declaration.name.kind in IMAGE_KINDS:
+                with suppress(Unread):
+                    place = done.place(root, app, declaration)
+                    found.notes[app.name] += found.images.add(known, place, declaration)
     return found
 
 

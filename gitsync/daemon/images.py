@@ -1,0 +1,188 @@
+"""Runs the image updates on their intervals, on the replica that holds shard 0."""
+
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from apscheduler.schedulers.asyncio import AsyncIOScheduler
+
+from gitsync.apps.tree.contents import Declaration
+from gitsync.controller.election import Election
+from gitsync.controller.polling import JITTER
+from gitsync.controller.queue import WorkQueue
+from gitsync.daemon.metrics import Metrics
+from gitsync.daemon.webhook import Push
+from gitsync.engine.digests import declaration_digest, digest
+from gitsync.engine.runtime import Runtime
+from gitsync.images.markers import Marker
+from gitsync.images.memory import InCluster
+from gitsync.images.survey import Group, automation_name, groups_of, has_policy
+from gitsync.images.updater import Context, Report, Stale, Updater
+from gitsync.model import clock
+from gitsync.model.commit import Commit, short
+from gitsync.model.errors import MAX_PROBLEMS_SHOWN, GitsyncError
+from gitsync.model.events import Alert, AlertKind, Notice
+from gitsync.source import urls
+
+# In the place of an app's name, in the log and in alerts.
+NAME = "image-updates"
+# How soon a new leader begins, and an automation whose declaration has come into force.
+LOOK_AGAIN_SECONDS = 1
+
+_log = logging.getLogger(__name__)
+
+
+class ImageUpdates:
+    def __init__(
+        self, runtime: Runtime, election: Election, metrics: Metrics, wake: Callable[[Push], None]
+    ) -> None:
+        self._runtime, self._election, self._metrics, self._wake = runtime, election, metrics, wake
+        self._keeper = InCluster(runtime.store.client)
+        self._scheduler = AsyncIOScheduler(
+            timezone="UTC", job_defaults={"coalesce": True, "misfire_grace_time": None}
+        )
+        self._rounds = WorkQueue(self._round, lambda _: NAME)
+        self._chores = WorkQueue[None](lambda _: self._follow(), lambda _: NAME)
+        self._wanted: dict[str, Group] = {}
+        self._uses: dict[str, Sequence[Declaration]] = {}
+        self._running: dict[str, tuple[Group, Updater]] = {}
+        self._failing: set[str] = set()
+        self._kept: set[str] | None = None  # the names whose memories the last tidying left
+
+    def start(self) -> None:
+        self._scheduler.start()
+        self.configure()
+
+    async def close(self) -> None:
+        await self._chores.close()
+        await self._rounds.close()
+        self._scheduler.shutdown(wait=False)
+
+    def configure(self) -> None:
+        """Takes the updates of the settings and of the trees, as they are now."""
+        trees = self._runtime.registry.trees
+        groups, self._uses = groups_of(self._runtime.settings.image_updates), {}
+        for update, uses in trees.listeners.images.updates if trees else ():
+            groups += groups_of([update])
+            self._uses[groups[-1].name] = uses
+        self._wanted = {group.name: group for group in groups}
+        self._chores.add(None, urgent=True)
+
+    @property
+    def _is_leading(self) -> bool:
+        return 0 in self._election.held and self._runtime.lease.valid
+
+    async def _follow(self) -> float | None:
+        mine = self._wanted if self._is_leading else {}
+        for name in [name for name, (group, _) in self._running.items() if mine.get(name) != group]:
+            self._scheduler.remove_job(name)
+            await self._rounds.forget(name)
+            del self._running[name]
+        for name in mine.keys() - self._running.keys():
+            self._running[name] = mine[name], Updater(self._keeper)
+            seconds = min(each.interval for each in mine[name].updates)
+            self._scheduler.add_job(
+                self._on_time, "interval", [name], id=name, seconds=seconds, jitter=seconds * JITTER
+            )
+            self._rounds.add(name, urgent=True)
+        self._failing &= mine.keys()
+        self._metrics.on_image_failures(len(self._failing))
+        if self._is_leading:
+            await self._tidy()
+        return LOOK_AGAIN_SECONDS if self._wanted else None
+
+    async def _tidy(self) -> None:
+        trees, names = self._runtime.registry.trees, set(self._wanted)
+        if trees:
+            if self._may_declare_more():
+                return
+            names.update(
+                automation_name(root, *name[1:]) for root, name in trees.listeners.images.automations
+            )
+        if names != self._kept:
+            await self._keeper.keep_only(names)
+            self._kept = names
+
+    def _may_declare_more(self) -> bool:
+        trees = self._runtime.registry.trees
+        return bool(trees and (trees.is_busy or any(each.error for each in trees.contents.values())))
+
+    async def _on_time(self, name: str) -> None:  # The scheduler would run a plain function in a thread.
+        self._rounds.add(name, urgent=True)
+
+    async def _round(self, name: str) -> float | None:
+        runtime, (group, updater) = self._runtime, self._running[name]
+
+        async def may_write() -> bool:
+            return not await self._why_not(name) and self._is_leading and self._wanted.get(name) == group
+
+        def is_anothers(marker: Marker) -> bool:
+            trees = runtime.registry.trees
+            if (
+                trees
+                and marker.is_of_flux
+                and (marker.policy in trees.listeners.images.policies or self._may_declare_more())
+            ):
+                return True
+            return has_policy(runtime.settings.image_updates, group, marker)
+
+        if cause := await self._why_not(name):
+            runtime.emit(Notice(NAME, f"{group} writes nothing: {cause}"))
+            return LOOK_AGAIN_SECONDS
+        apps = list(runtime.registry.apps.values())
+        try:
+            report = await updater.run(
+                group, Context(runtime.tips.charts.mirrors, apps, is_anothers, False, may_write)
+            )
+        except Stale:
+            return LOOK_AGAIN_SECONDS
+        self._tell(group, report)
+        await self._alert(group, report.problems)
+        return max((report.due - clock.now()).total_seconds(), 0) if report.due else None
+
+    async def _why_not(self, name: str) -> str:
+        """Two tools must not write the same lines, and what a parent has not applied does not count yet."""
+        runtime = self._runtime
+        for each in self._uses.get(name, ()):
+            holder = (await runtime.store.read(each.holder)).status
+            if holder.trial:
+                return f"{holder.trial} still manages app {each.holder}"
+            key = await runtime.key(create=False) if each.manifest.sensitive else None
+            if declaration_digest(each.manifest, key) not in holder.declarations:
+                return f"app {each.holder} has not applied the commit that declares {each.name}"
+        return ""
+
+    def _tell(self, group: Group, report: Report) -> None:
+        repos = {group.settings.repo}
+        with suppress(GitsyncError):
+            repos.add(self._runtime.tips.charts.mirrors.find(group.settings.repo) or group.settings.repo)
+        for push in report.pushes:
+            self._wake(Push(frozenset(map(urls.canonical, repos)), frozenset([push.branch])))
+            edits = "; ".join(map(str, push.edits))
+            _log.info(
+                "%s: pushed %s to %s: %s", group, short(push.commit), push.branch, edits, extra={"app": NAME}
+            )
+        for text in report.news:
+            _log.info("%s: %s", group, text, extra={"app": NAME})
+        for text in (*report.notes, *(report.problems if group.name in self._failing else ())):
+            self._runtime.emit(Notice(NAME, f"{group}: {text}"))
+        self._failing = self._failing | {group.name} if report.problems else self._failing - {group.name}
+        self._metrics.on_image_round(len(report.pushes), bool(report.problems))
+        self._metrics.on_image_failures(len(self._failing))
+
+    async def _alert(self, group: Group, problems: Sequence[str]) -> None:
+        """Once for each change of the problems, whatever the restarts in between."""
+        memory, now = await self._keeper.load(group.name), digest(list(problems)) if problems else ""
+        if memory.alerted == now:
+            return
+        await self._keeper.save(group.name, memory.but(alerted=now))
+        trees, holders = (
+            self._runtime.registry.trees,
+            [each.holder for each in self._uses.get(group.name, ())[:1]],
+        )
+        parents = (*trees.ancestors(holders[0])[::-1], *holders) if trees and holders else ()
+        text = "\n".join(problems[:MAX_PROBLEMS_SHOWN]) or "image updates work again"
+        kind, repo = AlertKind.FAILED if problems else AlertKind.RECOVERED, urls.display(group.settings.repo)
+        self._runtime.emit(
+            Alert(kind, NAME, repo, Commit(""), f"{group}: {text}", clock.now(), parents=parents)
+        )

@@ -1,0 +1,1 @@
+"""Follows the tags of images, and writes the new ones to Git."""
