@@ -25,7 +25,9 @@ def as_plain_folder(app: App, checkout: Checkout, directory: str) -> tuple[App, 
     names, is_flat = checkout.children(directory), _ALL_FOLDERS in app.exclude
     entries = walk(checkout.tree, directory)
     excluded, hidden = [_ALL_FOLDERS] if is_flat else [], list[str]()
-    for path, entry in ((join(directory, name), each) for name, each in names.items()) if is_flat else entries:
+    for path, entry in (
+        ((join(directory, name), each) for name, each in names.items()) if is_flat else entries
+    ):
         shown = path.removeprefix(join(directory, ""))
         if entry.kind == "directory":
             continue

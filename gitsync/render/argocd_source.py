@@ -72,7 +72,9 @@ def images_in(overrides: Overrides) -> list[Json]:
     return list(filter(None, entries))
 
 
-def with_parameters(values: Json, overrides: Overrides, settings: ArgoCd) -> tuple[Json, tuple[Parameter, ...]]:
+def with_parameters(
+    values: Json, overrides: Overrides, settings: ArgoCd
+) -> tuple[Json, tuple[Parameter, ...]]:
     """The values with the plain parameters in them, and the other parameters."""
     names, others = set(), []
     for number, parameter in enumerate(overrides.parameters or ()):

@@ -36,7 +36,9 @@ class Artifact:
                 pairs = list(_copied(tree, copy, sources))
             except ValueError as error:
                 raise refusal(_WHERE, str(error), "Simplify it.") from None
-            if not pairs and (globs.has_wildcard(copy.source) or not tree.entry(inside("", copy.source, _WHERE))):
+            if not pairs and (
+                globs.has_wildcard(copy.source) or not tree.entry(inside("", copy.source, _WHERE))
+            ):
                 raise refusal(_WHERE, f"{copy.source} matches no file", "Check it, and that it is committed.")
             for target, source, is_merged in pairs:
                 sources[target] = [*(sources.get(target, ()) if is_merged else ()), source]
@@ -65,7 +67,9 @@ def _copied(tree: Tree, copy: Copy, earlier: Iterable[str]) -> Iterator[tuple[st
     pattern, target = inside("", copy.source, _WHERE), inside("", copy.to, _WHERE)
 
     def is_excluded(path: str) -> bool:
-        return any(globs.matches(each, name) for each in copy.exclude for name in (path, posixpath.basename(path)))
+        return any(
+            globs.matches(each, name) for each in copy.exclude for name in (path, posixpath.basename(path))
+        )
 
     def copied(path: str, entry: Entry, new: str, within: str = "") -> Iterator[tuple[str, str, bool]]:
         if entry.kind in ("file", "executable"):

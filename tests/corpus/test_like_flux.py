@@ -17,7 +17,12 @@ REPOSITORIES = {
     "flux-home-ops": ("onedr0p/home-ops", "kubernetes/flux/cluster", 140),
     "argocd-homelab": ("vehagn/homelab", "k8s/sets", 48),
 }
-LEFT_OUT = {"flux-home-ops": ['kubernetes/apps/default/sonarr/app/resources/refresh-series.sh', 'kubernetes/apps/default/sonarr/app/resources/tag-resolution.sh']}
+LEFT_OUT = {
+    "flux-home-ops": [
+        "kubernetes/apps/default/sonarr/app/resources/refresh-series.sh",
+        "kubernetes/apps/default/sonarr/app/resources/tag-resolution.sh",
+    ]
+}
 
 
 def checkout(corpus, name, folder):
@@ -46,7 +51,11 @@ def fields(bodies):
 def test_each_kustomization_has_the_objects_that_flux_builds(name, count, corpus, tmp_path):
     source = checkout(corpus, name, tmp_path)
     tree = read_tree(tmp_path, {"repo": str(source), "path": REPOSITORIES[name][1]}, offline=True)
-    built = [each for each in tree.values() if each.render and (each.declaration or {}).get("kind") == "Kustomization"]
+    built = [
+        each
+        for each in tree.values()
+        if each.render and (each.declaration or {}).get("kind") == "Kustomization"
+    ]
     if name == "flux-example":  # As its ArtifactGenerator lays the files out.
         for folder in ("infrastructure", "apps"):
             shutil.copytree(source / folder, tmp_path / "artifact", dirs_exist_ok=True)

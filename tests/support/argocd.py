@@ -128,7 +128,9 @@ class ArgoCd:
 
     def _start_client(self, part, *arguments):
         repositories = [f"--repo-server=127.0.0.1:{_REPOSITORIES}", "--repo-server-plaintext"]
-        self._start_part(part, f"--kubeconfig={self.cluster.kubeconfig}", "-n", HOME, *repositories, *arguments)
+        self._start_part(
+            part, f"--kubeconfig={self.cluster.kubeconfig}", "-n", HOME, *repositories, *arguments
+        )
 
     def _start_part(self, part, *arguments):
         self._start("argocd", f"--redis=127.0.0.1:{_REDIS}", *arguments, name=f"argocd-{part}")

@@ -56,4 +56,7 @@ def read_tree(folder, root, offline=False, **settings):
 
 
 def by_identity(bodies):
-    return {(each["apiVersion"], each["kind"], each["metadata"].get("namespace"), each["metadata"]["name"]): each for each in bodies}
+    return {
+        (each["apiVersion"], each["kind"], each["metadata"].get("namespace"), each["metadata"]["name"]): each
+        for each in bodies
+    }

@@ -29,13 +29,17 @@ def test_an_app_is_handed_over_and_back_with_no_object_replaced(argocd, repo, tm
 
     def commit(value):
         *others, settings = manifests()
-        return repo.commit({f"{name}/all.yaml": [*others, settings | {"data": {"a": value}}] for name in APPS})
+        return repo.commit(
+            {f"{name}/all.yaml": [*others, settings | {"data": {"a": value}}] for name in APPS}
+        )
 
     def value_of(name):
         return (cluster.get("ConfigMap", "web", namespaces[name]) or {}).get("data", {}).get("a")
 
     def argo_cd_sees(name, revision):
-        cluster.patch("Application", name, HOME, {"metadata": {"annotations": {"argocd.argoproj.io/refresh": "hard"}}})
+        cluster.patch(
+            "Application", name, HOME, {"metadata": {"annotations": {"argocd.argoproj.io/refresh": "hard"}}}
+        )
 
         def state():
             status = cluster.get("Application", name, HOME).get("status", {})
@@ -52,7 +56,9 @@ def test_an_app_is_handed_over_and_back_with_no_object_replaced(argocd, repo, tm
         assert done.code == 0, done
 
     def unchanged():
-        pods = {name: [each["spec"] for each in cluster.list("Pod", space)] for name, space in namespaces.items()}
+        pods = {
+            name: [each["spec"] for each in cluster.list("Pod", space)] for name, space in namespaces.items()
+        }
         return [identities(cluster, each) for each in namespaces.values()], pods
 
     def gitsync_has(name, revision):

@@ -88,7 +88,9 @@ SETS = {
         "{{.p.path.basenameNormalized}}",
         "{{toJson .}}",
     ),
-    "folders-prefix": plain(git("directories", "apps/d?", pathParamPrefix="p"), "x", "{{p.path}} {{p.path[1]}}"),
+    "folders-prefix": plain(
+        git("directories", "apps/d?", pathParamPrefix="p"), "x", "{{p.path}} {{p.path[1]}}"
+    ),
     "folders-unmatched": plain(
         git("directories", "./apps/*", "envs/*/", "{envs,lists}", "apps/db", "."), "{{path.basename}}"
     ),
@@ -128,7 +130,10 @@ SETS = {
     "patch": go(TWO, "{{.name}}", templatePatch=PATCH),
     "patch-empty": go(TWO, "{{.name}}", templatePatch="{{ if false }}spec: {}{{ end }}"),
     "own-template": go(
-        listed({"name": "a"}, template={"metadata": {}, "spec": {"project": "", "destination": {"namespace": "n"}}}),
+        listed(
+            {"name": "a"},
+            template={"metadata": {}, "spec": {"project": "", "destination": {"namespace": "n"}}},
+        ),
         "{{.name}}",
     ),
     "matrix-first-wins": go(
@@ -147,7 +152,9 @@ SETS = {
         matrix(ONE, {"clusters": {"values": {"v": "{{.name}}"}}}), "{{.server | normalize}}", "{{.values.v}}"
     ),
     "matrix-selects": go(
-        matrix(TWO, {"clusters": {"selector": {"matchLabels": {"env": "{{.env}}"}}}}), "{{.name}}", "{{.server}}"
+        matrix(TWO, {"clusters": {"selector": {"matchLabels": {"env": "{{.env}}"}}}}),
+        "{{.name}}",
+        "{{.server}}",
     ),
     "elements-yaml": go(
         matrix(git("files", "lists/apps.yaml"), listed(elementsYaml="{{ .key.parts | toJson }}")),
@@ -155,7 +162,9 @@ SETS = {
         "{{.size}}",
     ),
     "merge": go(
-        merge("name", TWO, listed({"name": "b", "env": "", "m": {"x": 1}}, {"name": "c"})), "{{.name}}", "{{toJson .}}"
+        merge("name", TWO, listed({"name": "b", "env": "", "m": {"x": 1}}, {"name": "c"})),
+        "{{.name}}",
+        "{{toJson .}}",
     ),
     "merge-in-matrix": plain(
         matrix(merge("name", TWO, listed({"name": "b", "env": "qa"})), git("directories", "apps/db")),
@@ -176,7 +185,13 @@ SETS = {
         "{{toYaml .}} {{(fromYaml `a: b`).a}} {{fromYamlArray `[1]`}}",
     ),
     "missing": go(
-        ONE, "x", "{{.no}}", "{{.no.deeper}}", '{{default "d" $.no.deeper.still}}', "{{if .no.x}}y{{end}}", "{{.5}}"
+        ONE,
+        "x",
+        "{{.no}}",
+        "{{.no.deeper}}",
+        '{{default "d" $.no.deeper.still}}',
+        "{{if .no.x}}y{{end}}",
+        "{{.5}}",
     ),
     "missing-strict": strict(
         ONE, "{{$.name}}", '{{dig "no" "d" .}} {{index . "no"}} {{hasKey . "no"}} {{(semver "1.2.3").Minor}}'
@@ -217,7 +232,9 @@ def in_repository(repo, spec):
 
 def generated(repo, application_set, folder):
     repo.commit({"root/set.yaml": application_set})
-    clusters = [{"name": name, "labels": each, "kubeconfig": f"/no/{name}"} for name, each in CLUSTERS.items()]
+    clusters = [
+        {"name": name, "labels": each, "kubeconfig": f"/no/{name}"} for name, each in CLUSTERS.items()
+    ]
     found = read_tree(folder, {"repo": repo.url, "path": "root"}, offline=True, clusters=clusters)
     assert not found.pop("root").problems
     return list(found.values())
@@ -235,7 +252,9 @@ def essence(bodies):
     return {
         (each["metadata"]["name"], path): value
         for each in bodies
-        for path, value in scalars(stated({key: each["metadata"].get(key, {}) for key in keys} | each["spec"]))
+        for path, value in scalars(
+            stated({key: each["metadata"].get(key, {}) for key in keys} | each["spec"])
+        )
     }
 
 

@@ -28,7 +28,12 @@ function(size=0, who='') [
 def chart(folder):
     return {
         f"{folder}/Chart.yaml": {"apiVersion": "v2", "name": "chart", "version": "1.0.0"},
-        f"{folder}/values.yaml": {"a": "chart", "b": "chart", "list": [{"x": 1}, {"x": 2}], "map": {"k": "v"}},
+        f"{folder}/values.yaml": {
+            "a": "chart",
+            "b": "chart",
+            "list": [{"x": 1}, {"x": 2}],
+            "map": {"k": "v"},
+        },
         f"{folder}/templates/map.yaml": TEMPLATE,
     }
 
@@ -106,15 +111,20 @@ TYPES = {"n": "1", "f": "1.10", "z": "007", "t": "true", "b": "null", "c": "x,y"
 SOURCES = {
     "chart": at("chart"),
     "chart-order": helm(
-        valueFiles=["prod.yaml", "/shared/values.yaml"], values="{a: text, c: text}", parameters=parameters(c="set")
+        valueFiles=["prod.yaml", "/shared/values.yaml"],
+        values="{a: text, c: text}",
+        parameters=parameters(c="set"),
     ),
     "chart-object": helm(values="{a: text, c: text}", valuesObject={"a": "object"}, releaseName="mine"),
     "chart-types": helm(parameters=[*parameters(**TYPES), {"name": "s", "value": "1", "forceString": True}]),
     "chart-paths": helm(
-        valueFiles=["prod.yaml"], parameters=parameters(**{"list[1].x": "5", r"map.a\.b": "c", "q": r"a\,b=c"})
+        valueFiles=["prod.yaml"],
+        parameters=parameters(**{"list[1].x": "5", r"map.a\.b": "c", "q": r"a\,b=c"}),
     ),
     "chart-variables": helm(
-        parameters=parameters(a="$ARGOCD_APP_NAME/${ARGOCD_APP_NAMESPACE}", b="$$x $NONE", c="$ARGOCD_APP_SOURCE_PATH")
+        parameters=parameters(
+            a="$ARGOCD_APP_NAME/${ARGOCD_APP_NAMESPACE}", b="$$x $NONE", c="$ARGOCD_APP_SOURCE_PATH"
+        )
     ),
     "chart-missing": helm(valueFiles=["none.yaml", "prod.yaml"], ignoreMissingValueFiles=True),
     "ref-own": [helm(valueFiles=["$v/shared/values.yaml", "prod.yaml"]), ref("v", OWN)],
@@ -130,7 +140,9 @@ SOURCES = {
     "digest": kustomize(images=[f"web=host:5000/web:1@sha256:{'a' * 64}"]),
     "new-name": kustomize(images=["registry/web:5"]),
     "names": kustomize("prefixed", namePrefix="a-", nameSuffix="-z", namespace="other"),
-    "labels": kustomize(commonLabels={"app": "$ARGOCD_APP_NAME"}, commonAnnotations={"a": "$ARGOCD_APP_NAME"}),
+    "labels": kustomize(
+        commonLabels={"app": "$ARGOCD_APP_NAME"}, commonAnnotations={"a": "$ARGOCD_APP_NAME"}
+    ),
     "labels-forced": kustomize("prefixed", commonLabels={"team": "b"}, forceCommonLabels=True),
     "labels-alone": kustomize(commonLabels={"a": "b"}, labelWithoutSelector=True, labelIncludeTemplates=True),
     "annotations": kustomize(commonAnnotations={"a": "${ARGOCD_APP_NAME}"}, commonAnnotationsEnvsubst=True),

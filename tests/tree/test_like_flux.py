@@ -23,7 +23,9 @@ def resource(kind, **spec):
 
 
 def kustomization(**spec):
-    return resource("Kustomization", **{"interval": "1h0m0s", "prune": True, "path": "./shop", "sourceRef": OWN} | spec)
+    return resource(
+        "Kustomization", **{"interval": "1h0m0s", "prune": True, "path": "./shop", "sourceRef": OWN} | spec
+    )
 
 
 @pytest.fixture
@@ -56,7 +58,17 @@ FUNCTIONS = (
     *("v/ab/x", "v//ab/x", "v/#ab/x", "v/%d/x", "v/ab/", r"v//\//-", "v/a*/x", "v^", "v^^", "v,,", "v:?why"),
     *("e=d", "e:=d", "e:-d", "no=d", "no:=${v}", "no:=${#v}", "no:=a$$b", "no:="),
 )
-TYPED = {"n": "3", "f": "1.5", "t": "true", "y": "yes", "l": "[a, b]", "q": '"3"', "e": "", "z": "007", "m": "a\nb"}
+TYPED = {
+    "n": "3",
+    "f": "1.5",
+    "t": "true",
+    "y": "yes",
+    "l": "[a, b]",
+    "q": '"3"',
+    "e": "",
+    "z": "007",
+    "m": "a\nb",
+}
 BUILDS = {
     "image-tag": ({}, {"images": [{"name": "web", "newTag": "3"}]}),
     "image-over-own": (OWN_FIELDS, {"images": [{"name": "web", "newTag": "3"}]}),
@@ -66,16 +78,28 @@ BUILDS = {
     "components-with-no-kustomization": (None, {"components": ["../part"], "targetNamespace": "prod"}),
     "names": (OWN_FIELDS, {"namePrefix": "a-", "nameSuffix": "-z", "targetNamespace": "prod"}),
     "metadata": (None, {"commonMetadata": {"labels": {"team": "a"}, "annotations": {"note": "b"}}}),
-    "metadata-over-own": (OWN_FIELDS, {"commonMetadata": {"labels": {"team": "a"}, "annotations": {"note": "b"}}}),
+    "metadata-over-own": (
+        OWN_FIELDS,
+        {"commonMetadata": {"labels": {"team": "a"}, "annotations": {"note": "b"}}},
+    ),
     "patches": (
         OWN_FIELDS,
         {"patches": [{"target": {"name": "web"}, "patch": "- {op: add, path: /spec/replicas, value: 4}"}]},
     ),
 }
 SUBSTITUTIONS = {
-    "functions": ({f"f{n}": f"<${{{each}}}>" for n, each in enumerate(FUNCTIONS)}, variables(v="ab/c.ab.d", e="", u="é")),
-    "types": ({name: f"${{{name}}}" for name in TYPED} | {"part": "1.${n}", "two": "${n}${n}"}, variables(**TYPED)),
-    "escapes": ({"a": "$${v} $$v $v $$${v}", "${v}": "key", "script": "echo ${v}\n$$HOME\n"}, variables(v="x")),
+    "functions": (
+        {f"f{n}": f"<${{{each}}}>" for n, each in enumerate(FUNCTIONS)},
+        variables(v="ab/c.ab.d", e="", u="é"),
+    ),
+    "types": (
+        {name: f"${{{name}}}" for name in TYPED} | {"part": "1.${n}", "two": "${n}${n}"},
+        variables(**TYPED),
+    ),
+    "escapes": (
+        {"a": "$${v} $$v $v $$${v}", "${v}": "key", "script": "echo ${v}\n$$HOME\n"},
+        variables(v="x"),
+    ),
     "no-variables": ({"a": "${v:=d} $${v}"}, {}),
     "empty-variables": ({"a": "${v:=d} $${v}"}, variables()),
 }
@@ -134,7 +158,13 @@ def test_later_values_win_and_inline_values_over_all(shop):
         from_map("absent", optional=True),
     ]
     found = shop(CHART, beside(first), beside(second), release(valuesFrom=references, values={"c": "inline"}))
-    assert values_of(found) == {"a": "first", "b": "second", "c": "inline", "list": [3], "map": {"x": 1, "z": 2}}
+    assert values_of(found) == {
+        "a": "first",
+        "b": "second",
+        "c": "inline",
+        "list": [3],
+        "map": {"x": 1, "z": 2},
+    }
 
 
 def test_a_key_that_is_missing_and_not_optional_stops_the_release(shop):
@@ -143,11 +173,22 @@ def test_a_key_that_is_missing_and_not_optional_stops_the_release(shop):
 
 
 def test_a_target_path_is_read_as_helm_reads_set(shop):
-    data = {"number": "3", "quoted": "'3'", "list": "{a,2}", "commas": "a,b", "escaped": r"a\,b", "flag": "true"}
+    data = {
+        "number": "3",
+        "quoted": "'3'",
+        "list": "{a,2}",
+        "commas": "a,b",
+        "escaped": r"a\,b",
+        "flag": "true",
+    }
     references = [from_map(key, targetPath=f"at.{key}", literal=key == "commas") for key in data]
     references += [from_map("number", targetPath=r"dotted\.key"), from_map("number", targetPath="items[1].n")]
     references += [from_map("number", targetPath="literal", literal=True)]
-    found = shop(CHART, beside(config_map(**data)), release(valuesFrom=references, values={"items": [{"n": 1}, {"m": 2}]}))
+    found = shop(
+        CHART,
+        beside(config_map(**data)),
+        release(valuesFrom=references, values={"items": [{"n": 1}, {"m": 2}]}),
+    )
     assert values_of(found) == {
         "a": "chart",
         "own": "chart",
@@ -206,9 +247,15 @@ def test_each_post_renderer_works_on_the_result_of_the_last(shop):
         {"images": [{"name": "web", "newName": "mirror/web"}]},
         {"images": [{"name": "mirror/web", "newTag": "2"}]},
     ]
-    body = release(postRenderers=[{"kustomize": each} for each in renderers], commonMetadata={"labels": {"a": "b"}})
+    body = release(
+        postRenderers=[{"kustomize": each} for each in renderers], commonMetadata={"labels": {"a": "b"}}
+    )
     web = next(each for each in shop(CHART, body).objects if each["kind"] == "Deployment")
-    assert (web["spec"]["replicas"], web["spec"]["paused"], web["metadata"]["labels"]) == (3, True, {"a": "b"})
+    assert (web["spec"]["replicas"], web["spec"]["paused"], web["metadata"]["labels"]) == (
+        3,
+        True,
+        {"a": "b"},
+    )
     assert web["spec"]["template"]["spec"]["containers"][0]["image"] == "mirror/web:2"
 
 
@@ -217,7 +264,9 @@ SOURCES = ("src/a.yaml", "src/b.yml", "src/sub/c.yaml", "src/tests/d.yaml")
 
 def generator(*copies):
     items = [each | {"from": f"@repo/{each['from']}", "to": f"@artifact/{each['to']}"} for each in copies]
-    return resource("ArtifactGenerator", sources=[OWN | {"alias": "repo"}], artifacts=[{"name": "made", "copy": items}])
+    return resource(
+        "ArtifactGenerator", sources=[OWN | {"alias": "repo"}], artifacts=[{"name": "made", "copy": items}]
+    )
 
 
 @pytest.mark.parametrize(
@@ -241,8 +290,13 @@ def test_an_artifact_has_its_files_where_flux_puts_them(shop, source, to, exclud
     assert sorted(each["metadata"]["name"] for each in found.objects) == list(names)
 
 
-@pytest.mark.parametrize(("strategy", "values"), [("Merge", {"a": "prod", "own": "chart"}), ("Overwrite", {"a": "prod"})])
+@pytest.mark.parametrize(
+    ("strategy", "values"), [("Merge", {"a": "prod", "own": "chart"}), ("Overwrite", {"a": "prod"})]
+)
 def test_an_artifact_can_be_a_chart_with_other_values(shop, strategy, values):
-    copies = {"from": "chart/**", "to": ""}, {"from": "chart/prod.yaml", "to": "values.yaml", "strategy": strategy}
+    copies = (
+        {"from": "chart/**", "to": ""},
+        {"from": "chart/prod.yaml", "to": "values.yaml", "strategy": strategy},
+    )
     body = resource("HelmRelease", chartRef={"kind": "ExternalArtifact", "name": "made"})
     assert values_of(shop(CHART, generator(*copies), body)) == values

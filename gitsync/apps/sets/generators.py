@@ -157,7 +157,9 @@ class Generators:
         if values and not needs_values:
             # Older versions of Argo CD let them use those of the first as well.
             filled = await self.dialect.fill({"values": values}, [merged(*each) for each in pairs])
-            pairs = [(first, each | self._shaped(own)) for (first, each), own in zip(pairs, filled, strict=True)]
+            pairs = [
+                (first, each | self._shaped(own)) for (first, each), own in zip(pairs, filled, strict=True)
+            ]
         return [self._combined(part, *each) for each in pairs]
 
     async def _parameters_of(self, body: Json, written: Part, depth: int) -> list[Json]:

@@ -7,7 +7,8 @@ _ACTION = re.compile(r"\{\{(?:" + _QUOTED + r"""|[^"`'{}]++)*+\}\}""")
 _FIELDS = re.compile(_QUOTED + r"|(?<![\w$.)])(?P<root>\$\w*+)?+(?P<fields>(?:\.[^\W\d]\w*+)++)")
 # In Argo CD these hold only text, so a key that they lack gives the empty text.
 _INDEX_OF_TEXTS = re.compile(
-    _QUOTED + r"|(?P<index>\bindex)(?=\s+\$?\.metadata\.(?:labels|annotations)\s+(?:\"[^\"]*\"|[\w$.]+)\s*[-)|}])"
+    _QUOTED
+    + r"|(?P<index>\bindex)(?=\s+\$?\.metadata\.(?:labels|annotations)\s+(?:\"[^\"]*\"|[\w$.]+)\s*[-)|}])"
 )
 # The part of Helm's complaint that tells of a missing parameter.
 MISSING = re.compile(r'at <index \(values \(pick .*"(?P<name>\w+)"\)\) 0>')
