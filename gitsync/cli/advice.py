@@ -4,14 +4,12 @@ import re
 from collections.abc import Iterator
 from datetime import datetime
 
-from gitsync.cli.words import counted, span_between
+from gitsync.cli.words import span_between
 from gitsync.model.commit import short
+from gitsync.model.plural import counted
 from gitsync.model.status import Health, SyncStatus
 from gitsync.state.overview import AppView
-
-
-def has_daemon(view: AppView) -> bool:
-    return view.status.daemon and not view.status.left_behind
+from gitsync.state.stages import Awaits
 
 
 def is_failing(view: AppView) -> bool:
@@ -48,6 +46,8 @@ def conditions(view: AppView) -> Iterator[str]:
         yield f"Pinned to {short(pin.revision)}{by}: new commits are not applied"
     elif automatic := view.status.pin:
         yield f"Rolled back to {short(automatic.revision)}, as {short(automatic.failed_revision)} failed"
+    if left := [each.name for each in view.targets if each.status.left_behind]:
+        yield f"Left behind, with their objects: {', '.join(left)}"
     if view.status.left_behind:
         yield "Left behind: no configuration has this app any more, and its objects remain"
 
@@ -59,6 +59,8 @@ def next_step(view: AppView, now: datetime) -> str:
         return f"`gitsync uninstall {name}` finishes that"
     if status.left_behind:
         return f"put it back in the configuration, or delete it with `gitsync uninstall {name}`"
+    if view.progress and not view.requests.suspension(now):
+        return _next_for_fleet(view, now)
     if status.sync is SyncStatus.SUSPENDED or view.requests.pin:
         return f"`gitsync resume {name}` follows Git again"
     if status.pin:
@@ -71,8 +73,23 @@ def next_step(view: AppView, now: datetime) -> str:
     if not is_failing(view):
         return ""
     step = "push a fix"
-    if status.healthy_revision and status.applied_revision != status.healthy_revision:
+    is_staged = status.member and status.member.stage
+    if status.healthy_revision and status.applied_revision != status.healthy_revision and not is_staged:
         step += f", or return to {short(status.healthy_revision)} with `gitsync rollback {name}`"
     if status.retry_at and status.retry_at > now:
         step += f"; the next retry is in {span_between(now, status.retry_at)}"
     return step
+
+
+def _next_for_fleet(view: AppView, now: datetime) -> str:
+    for stage in view.stages:
+        awaits, where = stage.progress.awaits, f"{view.name} --stage {stage.name}"
+        if awaits is Awaits.APPROVAL and stage.offered:
+            return f"`gitsync promote {where} --revision {short(stage.offered.revision)}` lets it in"
+        if stage.requests.suspension(now):
+            return f"`gitsync resume {where}` lets the stage move again"
+        if awaits is Awaits.FIX:
+            may_return = stage.progress.steps[1:] and not stage.progress.rejected
+            return "push a fix" + (f", or go back with `gitsync rollback {where}`" if may_return else "")
+    steps = (next_step(each, now) for each in view.members if not (view.stages and is_failing(each)))
+    return next(filter(None, steps), "")

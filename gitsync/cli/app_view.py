@@ -6,11 +6,12 @@ from datetime import datetime
 from gitsync.cli.advice import conditions, is_failing, is_held, next_step, with_ages
 from gitsync.cli.diff_view import change_lines, detail_lines
 from gitsync.cli.lines import BLANK, Line, Span, at_most, line, paragraph
-from gitsync.cli.words import DONE, counted, span_between, state, totals
+from gitsync.cli.words import DONE, span_between, state, totals
 from gitsync.model.changes import Action
 from gitsync.model.commit import short
 from gitsync.model.durations import format_duration
 from gitsync.model.objects import ObjectId
+from gitsync.model.plural import counted
 from gitsync.model.status import Health, Verdict
 from gitsync.state.overview import AppView
 from gitsync.state.record import Attempt, Drift

@@ -7,8 +7,8 @@ import typer
 from gitsync.cli import options
 from gitsync.cli.lines import BLANK, Span, line, show
 from gitsync.cli.signals import run_async
-from gitsync.cli.words import counted
 from gitsync.model.errors import ClusterUnreachable, UsageError
+from gitsync.model.plural import counted
 
 _STYLES = {"ok": "green", "note": "cyan", "warning": "yellow", "problem": "red"}
 
@@ -27,13 +27,19 @@ def check(
     """
     from gitsync.cli.check_needs import Finding, local_findings
     from gitsync.cli.check_rights import cluster_findings
+    from gitsync.config.fleets import targets_of
     from gitsync.config.load import load_settings
     from gitsync.engine.prepare import health_checks
 
     settings = load_settings(config)
+    count, targets = (
+        len(settings.apps),
+        [each for app in settings.apps for each in targets_of(app, settings.clusters)],
+    )
+    settings = settings.model_copy(update={"apps": tuple(targets)})
     if wrong := [str(problem) for app in settings.apps for problem in health_checks.invalid(app)]:
         raise UsageError("\n".join(wrong))
-    findings = [Finding("ok", f"{config} is valid: {counted(len(settings.apps), 'app')}")]
+    findings = [Finding("ok", f"{config} is valid: {counted(count, 'app')}")]
     findings += local_findings(settings)
     if settings.image_updates:
         from gitsync.cli.check_images import image_findings

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from gitsync.cli.check_needs import Finding
 from gitsync.cli.no_cluster import without_cluster
-from gitsync.cli.words import counted
 from gitsync.config.settings import Settings
 from gitsync.engine.setup import Setup
 from gitsync.images.access import remote_of
@@ -12,6 +11,7 @@ from gitsync.images.clone import Clone
 from gitsync.images.markers import Marker
 from gitsync.images.survey import Group, Survey, followed_branch, groups_of, has_policy, survey
 from gitsync.model.errors import GitsyncError
+from gitsync.model.plural import counted
 from gitsync.render.job import Downloads
 
 

@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from gitsync.cli.words import counted
 from gitsync.config.app import App
 from gitsync.config.base import SecretRef, Section
 from gitsync.config.names import DIR, is_artifact, is_remote
 from gitsync.config.rendering import Helm, Kustomize
 from gitsync.config.settings import Settings
 from gitsync.model.errors import GitsyncError, ToolError
+from gitsync.model.plural import counted
 from gitsync.tools.locations import find_program
 
 

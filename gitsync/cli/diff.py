@@ -27,6 +27,7 @@ def diff(
     values: options.Values = None,
     mirror: options.Mirror = None,
     children: options.Children = False,
+    stage: options.Stage = "",
     output: Annotated[
         Literal["text", "json", "markdown"],
         typer.Option("--output", "-o", help="Markdown is a comment for a pull request."),
@@ -49,11 +50,11 @@ def diff(
     from gitsync.cli.each_app import combined
     from gitsync.cli.lines import show
     from gitsync.cli.target import Target
-    from gitsync.cli.words import counted
+    from gitsync.model.plural import counted
 
     target = Target.of(locals(), is_preview=True)
     setup = target.setup(kubeconfig, context, state_namespace)
-    previews, failures = run_async(_previews(setup, target.names, adopt))
+    previews, failures = run_async(_previews(setup, target.names, adopt, stage))
     errors = {app: str(error) for app, error in failures.items()}
     differs = any(preview.changes for preview in previews)
     if output == "json":
@@ -70,10 +71,10 @@ def diff(
 
 
 async def _previews(
-    setup: "Setup", names: Sequence[str], adopt: bool
+    setup: "Setup", names: Sequence[str], adopt: bool, stage: str
 ) -> "tuple[list[Preview], dict[str, GitsyncError]]":
     from gitsync.cli.each_app import for_each_app
-    from gitsync.controller.commands import previews, select_apps
+    from gitsync.controller.commands import of_stage, previews, select_apps
     from gitsync.engine.runtime import open_runtime
     from gitsync.model.events import Event, Notice
 
@@ -82,4 +83,5 @@ async def _previews(
             say(f"note: {event.app}: {event.message}")
 
     async with open_runtime(setup, tell_notices) as runtime, previews(runtime, adopt) as preview:
-        return await for_each_app(await select_apps(runtime, names), preview)
+        apps = await select_apps(runtime, names)
+        return await for_each_app(await of_stage(runtime, apps, stage) if stage else apps, preview)

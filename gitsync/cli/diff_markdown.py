@@ -6,9 +6,9 @@ from itertools import chain, islice
 
 from gitsync.cli.diff_rows import MARKS, detail_rows, plan_totals, sections, verb, warning
 from gitsync.cli.lines import cropped
-from gitsync.cli.words import counted
 from gitsync.model.changes import Action, Change, Preview
 from gitsync.model.commit import short
+from gitsync.model.plural import counted
 from gitsync.model.redact import redact
 
 # Bitbucket's limit of 32,768 is the smallest among the hosts.

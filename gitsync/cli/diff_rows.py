@@ -7,8 +7,9 @@ from difflib import SequenceMatcher
 from itertools import takewhile
 from typing import NamedTuple
 
-from gitsync.cli.words import PLANNED, counted, totals
+from gitsync.cli.words import PLANNED, totals
 from gitsync.model.changes import Action, Change, FieldChange, Preview
+from gitsync.model.plural import counted
 from gitsync.model.redact import redact
 
 FROM_GIT = "Changes from Git"

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from gitsync.cli import options
-from gitsync.cli.lines import Line, Span, at_most, paragraph, show, table, terminal_width
+from gitsync.cli.lines import Line, Span, at_most, line, paragraph, show, table, terminal_width
 from gitsync.cli.output import result_json, say
 from gitsync.cli.signals import run_async
 from gitsync.cli.words import DONE, span_between, state, totals
@@ -15,13 +15,16 @@ from gitsync.model.objects import Json
 from gitsync.model.status import Outcome
 
 if TYPE_CHECKING:
+    from gitsync.state.overview import AppView
     from gitsync.state.record import Attempt
+    from gitsync.state.stages import Step
 
 _HEADERS = ("REVISION", "OUTCOME", "AGE", "TOOK", "CHANGES", "COMMIT")
 
 
 def history(
     app: options.AppName,
+    stage: options.Stage = "",
     output: options.TextOrJson = "text",
     config: options.StateConfig = None,
     namespace: options.LookIn = None,
@@ -29,20 +32,31 @@ def history(
     context: options.Context = None,
     state_namespace: options.StateNamespace = None,
 ) -> None:
-    """List an app's recent syncs, newest first."""
+    """List an app's recent syncs, or the revisions that its stages have taken. The newest come first."""
     from gitsync.cli.records import Where, open_records
+    from gitsync.cli.stage_view import step_lines, steps_of
 
-    async def read() -> "Sequence[Attempt]":
+    async def read() -> "AppView":
         async with open_records(Where(kubeconfig, context, state_namespace, namespace, config)) as records:
-            return records.app(app).status.history
+            return records.app(app)
 
-    attempts = run_async(read())
-    if output == "json":
-        result_json([_as_json(attempt) for attempt in attempts])
-    elif attempts:
-        show(history_lines(attempts, datetime.now(UTC), terminal_width()))
-    else:
+    view, now = run_async(read()), datetime.now(UTC)
+    stages = [view.stage(stage)] if stage else view.stages
+    if stages and output == "json":
+        result_json([{"stage": name, **_as_json(step)} for name, step in steps_of(stages)])
+    elif stages:
+        show(step_lines(stages, now, terminal_width()))
+    elif output == "json":
+        where = [
+            ({"target": each.name} if view.progress else {}, each.status.history) for each in view.members
+        ]
+        result_json([target | _as_json(attempt) for target, attempts in where for attempt in attempts])
+    elif not any(each.status.history for each in view.members):
         say(f"{app} has not been synced yet. `gitsync status {app}` says why")
+    else:
+        for each in view.members:
+            heading = [line(Span(each.name, "bold"))] if view.progress else []
+            show([*heading, *history_lines(each.status.history, now, terminal_width())])
 
 
 def history_lines(attempts: "Sequence[Attempt]", now: datetime, width: int | None) -> Iterator[Line]:
@@ -70,6 +84,6 @@ def _row(attempt: "Attempt", now: datetime) -> list[str | Span]:
     ]
 
 
-def _as_json(attempt: "Attempt") -> Json:
+def _as_json(attempt: "Attempt | Step") -> Json:
     fields = attempt.model_dump(mode="json", by_alias=True)
     return {**fields.pop("commit"), **fields}

@@ -9,10 +9,10 @@ from gitsync.cli import options
 from gitsync.cli.lines import Line, Span, line, show
 from gitsync.cli.output import result_json, say_error
 from gitsync.cli.signals import run_async
-from gitsync.cli.words import counted
 from gitsync.model.commit import short
 from gitsync.model.errors import UsageError
 from gitsync.model.objects import Json
+from gitsync.model.plural import counted
 
 if TYPE_CHECKING:
     from gitsync.engine.setup import Setup

@@ -33,6 +33,7 @@ COMMANDS = {
     "suspend": "operate.suspend",
     "resume": "operate.resume",
     "approve": "operate.approve",
+    "promote": "operate.promote",
     "rollback": "operate.rollback",
     "adopt": "operate.adopt",
     "uninstall": "uninstall.uninstall",

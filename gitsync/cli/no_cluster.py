@@ -32,7 +32,7 @@ class NoCluster:
                 is_offline=self._downloads is Downloads.NONE,
             )
 
-        self.registry.configure(self._setup.settings.apps)
+        self.registry.configure(self._setup.settings)
         return await self.registry.select(names, surroundings)
 
     async def render(self, app: App, commit: Snapshot | str | None = None) -> Render:

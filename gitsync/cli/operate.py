@@ -1,4 +1,4 @@
-"""gitsync trigger, suspend, resume, approve, rollback and adopt. Each leaves a request in the app's state."""
+"""gitsync trigger, suspend, resume, approve, promote, rollback and adopt. Each leaves a request."""
 
 from typing import Annotated
 
@@ -18,8 +18,7 @@ def trigger(
     state_namespace: options.StateNamespace = None,
 ) -> None:
     """Ask the daemon to fetch and sync an app now."""
-    from gitsync.cli.operations import operate
-    from gitsync.cli.records import Where
+    from gitsync.cli.records import Where, operate
 
     where = Where(kubeconfig, context, state_namespace, namespace, config)
     operate(where, app, lambda operator: operator.trigger(rerun, regenerate))
@@ -32,6 +31,7 @@ def suspend(
         typer.Option("--for", metavar="DURATION", parser=options.seconds, help="By default until resumed."),
     ] = None,
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Shown by status.", show_default=False)] = "",
+    stage: options.Stage = "",
     config: options.StateConfig = None,
     namespace: options.LookIn = None,
     kubeconfig: options.Kubeconfig = None,
@@ -39,16 +39,16 @@ def suspend(
     state_namespace: options.StateNamespace = None,
 ) -> None:
     """Stop syncing an app and reverting its drift."""
-    from gitsync.cli.operations import operate
-    from gitsync.cli.records import Where
+    from gitsync.cli.records import Where, operate
 
     where = Where(kubeconfig, context, state_namespace, namespace, config)
-    operate(where, app, lambda operator: operator.suspend(seconds, reason))
+    operate(where, app, lambda operator: operator.suspend(seconds, reason, stage))
 
 
 def resume(
     app: options.AppName,
     keep_pin: Annotated[bool, typer.Option("--keep-pin", help="End only the suspension.")] = False,
+    stage: options.Stage = "",
     config: options.StateConfig = None,
     namespace: options.LookIn = None,
     kubeconfig: options.Kubeconfig = None,
@@ -56,11 +56,10 @@ def resume(
     state_namespace: options.StateNamespace = None,
 ) -> None:
     """Follow Git again after a suspension or a rollback."""
-    from gitsync.cli.operations import operate
-    from gitsync.cli.records import Where
+    from gitsync.cli.records import Where, operate
 
     where = Where(kubeconfig, context, state_namespace, namespace, config)
-    operate(where, app, lambda operator: operator.resume(keep_pin))
+    operate(where, app, lambda operator: operator.resume(keep_pin, stage))
 
 
 def approve(
@@ -72,11 +71,35 @@ def approve(
     state_namespace: options.StateNamespace = None,
 ) -> None:
     """Let a held prune delete exactly the objects it holds now."""
-    from gitsync.cli.operations import operate
-    from gitsync.cli.records import Where
+    from gitsync.cli.records import Where, operate
 
     where = Where(kubeconfig, context, state_namespace, namespace, config)
     operate(where, app, lambda operator: operator.approve())
+
+
+def promote(
+    app: options.AppName,
+    stage: Annotated[
+        str, typer.Option(metavar="NAME", help="The stage that it may enter.", show_default=False)
+    ],
+    revision: Annotated[
+        str | None,
+        typer.Option(metavar="SHA", parser=options.revision, help="By default the newest that may enter."),
+    ] = None,
+    hotfix: Annotated[
+        bool, typer.Option("--hotfix", help="Skip the earlier stages. History records it.")
+    ] = False,
+    config: options.StateConfig = None,
+    namespace: options.LookIn = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    state_namespace: options.StateNamespace = None,
+) -> None:
+    """Approve one revision for a stage, once it has passed the stage before."""
+    from gitsync.cli.records import Where, operate
+
+    where = Where(kubeconfig, context, state_namespace, namespace, config)
+    operate(where, app, lambda operator: operator.promote(stage, revision, hotfix))
 
 
 def rollback(
@@ -85,18 +108,18 @@ def rollback(
         str | None,
         typer.Option(metavar="SHA", parser=options.revision, help="A commit that `gitsync history` lists."),
     ] = None,
+    stage: options.Stage = "",
     config: options.StateConfig = None,
     namespace: options.LookIn = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
     state_namespace: options.StateNamespace = None,
 ) -> None:
-    """Pin an app to its last healthy commit, until `resume`."""
-    from gitsync.cli.operations import operate
-    from gitsync.cli.records import Where
+    """Pin an app to its last healthy commit, until `resume`. Or return a stage to its last revision."""
+    from gitsync.cli.records import Where, operate
 
     where = Where(kubeconfig, context, state_namespace, namespace, config)
-    operate(where, app, lambda operator: operator.rollback(to))
+    operate(where, app, lambda operator: operator.rollback(to, stage))
 
 
 def adopt(
@@ -109,8 +132,7 @@ def adopt(
     state_namespace: options.StateNamespace = None,
 ) -> None:
     """Take an app and its children over from Flux or Argo CD. Stop that tool first."""
-    from gitsync.cli.operations import operate
-    from gitsync.cli.records import Where
+    from gitsync.cli.records import Where, operate
 
     where = Where(kubeconfig, context, state_namespace, namespace, config)
     operate(where, app, lambda operator: operator.adopt(back))

@@ -143,3 +143,4 @@ Regenerate = Annotated[
     bool, typer.Option("--regenerate", help="Draw anew the generated passwords and keys that hold the app.")
 ]
 Rerun = Annotated[bool, typer.Option("--rerun", help="Run failed Jobs and hooks again.")]
+Stage = Annotated[str, typer.Option(metavar="NAME", help="Only this stage of the app.", show_default=False)]

@@ -10,11 +10,12 @@ from contextlib import asynccontextmanager
 from gitsync.cli.lines import Line, Span, at_most, line, new_console, styled
 from gitsync.cli.output import say
 from gitsync.cli.summary import closing_line
-from gitsync.cli.words import ACTION_STYLES, DONE, PLANNED, counted, totals
+from gitsync.cli.words import ACTION_STYLES, DONE, PLANNED, totals
 from gitsync.model.changes import Action
 from gitsync.model.commit import short
 from gitsync.model.durations import format_duration
 from gitsync.model.events import Event, Notice, ObjectWritten, SyncFinished, SyncStarted, Waiting
+from gitsync.model.plural import counted
 from gitsync.model.status import Health
 
 FRAME_SECONDS = 0.1

@@ -2,21 +2,20 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from gitsync.cli.output import result, say
+from gitsync.cli.signals import run_async
 from gitsync.cluster.api import Api
 from gitsync.cluster.credentials import Credentials
-from gitsync.cluster.discovery import CONFIG_MAPS
-from gitsync.cluster.errors import ApiError
+from gitsync.model.clock import now
 from gitsync.model.errors import UsageError
-from gitsync.model.objects import dig
-from gitsync.state.client import StateClient
+from gitsync.operations.operation import Operation, user_of
+from gitsync.operations.operator import Operator
 from gitsync.state.overview import AppView, Overview
-from gitsync.state.record import Stored
-from gitsync.state.requests import Sort, put_request
 
 # Ages grow, suspensions end and daemons die without any event.
 TICK_SECONDS = 1
@@ -45,7 +44,7 @@ class Records:
 
     def find(self, name: str) -> AppView | None:
         """Raises UsageError if several namespaces have an app of that name."""
-        found = (self.overview.find(name, place) for other, place in self.overview.names() if other == name)
+        found = (self.overview.find(name, place) for place in self.overview.places_of(name))
         views = [view for view in found if view and self._is_wanted(view)]
         if len(views) > 1:
             return self.overview.app(name)
@@ -60,7 +59,8 @@ class Records:
         )
 
     def _is_wanted(self, view: AppView) -> bool:
-        return self._namespace in (None, view.state_namespace, view.status.target.namespace)
+        own = (each.status.target.namespace for each in (view, *view.targets))
+        return self._namespace in (None, view.state_namespace, *own)
 
     async def changes(self) -> AsyncIterator[None]:
         """Yields at once, then at every change and every tick."""
@@ -77,17 +77,19 @@ class Records:
                 await self.api.get("/version")
                 probed = time.monotonic()
 
-    async def request(self, view: AppView, sort: Sort, request: Stored | None) -> None:
-        await put_request(StateClient(self.api, CONFIG_MAPS, view.state_namespace), view.name, sort, request)
 
-    async def user(self) -> str:
-        """Who the cluster takes us for; empty where it will not say."""
-        review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
-        try:
-            reply = await self.api.send("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", review)
-        except ApiError:
-            return ""
-        return str(dig(reply.body, "status", "userInfo", "username") or "")[:500]
+def operate(where: Where, app: str, choose: Callable[[Operator], Operation]) -> None:
+    async def run() -> Operation:
+        async with open_records(where) as records:
+            view = records.app(app)
+            operation = choose(Operator(records.overview, view, await user_of(records.api), now()))
+            await operation.carry_out(records.api, view.state_namespace)
+            return operation
+
+    operation = run_async(run())
+    result(operation.done)
+    for note in operation.notes:
+        say(note)
 
 
 @asynccontextmanager

@@ -4,13 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from gitsync.cli.advice import causes, conditions, has_daemon, is_failing, is_held, next_step, with_ages
+from gitsync.cli.advice import causes, conditions, is_failing, is_held, next_step, with_ages
 from gitsync.cli.app_view import app_lines
 from gitsync.cli.lines import BLANK, Line, Span, at_most, line, table
 from gitsync.cli.records import Records
-from gitsync.cli.words import counted, span_between, state
+from gitsync.cli.stage_view import stage_lines
+from gitsync.cli.words import span_between, state
+from gitsync.config.names import fleet_of
 from gitsync.model.commit import short
 from gitsync.model.objects import Json
+from gitsync.model.plural import counted
 from gitsync.state.overview import AppView, DaemonState
 
 MAX_CAUSES = 3
@@ -52,13 +55,28 @@ class Report:
         if not self.views:
             return [*lines, line(_NO_APPS)]
         if self.in_depth:
-            closing = _CLOSINGS[self.daemon if has_daemon(self.views[0]) else "none"]
+            closing = _CLOSINGS[self.daemon if self.views[0].has_daemon else "none"]
             below = (
                 [BLANK, line(Span("Apps below it", "bold")), *self._table(self.views[1:], width)]
                 if self.views[1:]
                 else []
             )
-            return [*lines, *app_lines(self.views[0], self.now), *below, BLANK, line(Span(closing, "dim"))]
+            view = self.views[0]
+            stages = [BLANK, *stage_lines(view.stages, width)] if view.stages else []
+            targets = (
+                [BLANK, line(Span("Targets", "bold")), *self._table(list(view.targets), width)]
+                if view.targets
+                else []
+            )
+            return [
+                *lines,
+                *app_lines(view, self.now),
+                *stages,
+                *targets,
+                *below,
+                BLANK,
+                line(Span(closing, "dim")),
+            ]
         return [
             *lines,
             *self._table(self.views, width),
@@ -106,7 +124,7 @@ def _in_trees(views: list[AppView]) -> Iterator[tuple[int, AppView]]:
     for key in sorted(by_name, key=lambda key: _urgency(by_name[key])):
         while key not in placed:
             placed.add(key)
-            parent = key[0], by_name[key].parent or ""
+            parent = key[0], fleet_of(by_name[key].parent or "")
             below.setdefault(parent if parent in by_name else None, []).append(key)
             key = parent if parent in by_name else key
     pending = [(0, key) for key in below.pop(None, [])[::-1]]

@@ -65,9 +65,12 @@ async def survey(setup: Setup, names: Sequence[str], offline: bool) -> list[Entr
     async def entry_of(app: App) -> Entry:
         trees = found.registry.trees
         child, contents = (
-            (trees.children.get(app.name), trees.contents.get(app.name)) if trees else (None, None)
+            (trees.children.get(found.registry.in_trees(app.name)), trees.contents.get(app.name))
+            if trees
+            else (None, None)
         )
         entry = _as_declared(child) if child else Entry(app.name, where=str(setup.config_path or app.path))
+        entry.name = app.name
         entry.notes += trees.listeners.notes.get(app.name, ()) if trees else ()
         root = found.registry.apps[app.declared.root] if app.declared else app
         if child and (child.problems or child.translated.is_unread):

@@ -11,8 +11,9 @@ from typing import Any
 from gitsync.apps.patterns import could_make
 from gitsync.config.app import App
 from gitsync.config.checks import app_faults, mirror_fault
+from gitsync.config.fleets import in_stage
 from gitsync.config.load import load_settings
-from gitsync.config.names import DIR, is_dns_label, is_remote, normalise_path
+from gitsync.config.names import DIR, fleet_of, is_dns_label, is_remote, normalise_path
 from gitsync.config.rendering import Helm
 from gitsync.config.settings import Settings
 from gitsync.engine.setup import Setup
@@ -97,12 +98,17 @@ class Target:
 
     def _adjusted(self, app: App) -> App:
         app = app.model_copy(update={"namespace": app.namespace or self.namespace})
-        may_have_it = app.children or any(could_make(app, name) for name in self.names)
+        may_have_it = app.children or any(could_make(app, fleet_of(name)) for name in self.names)
         if self.names and not may_have_it:
             return app
         if self.ref is not None and self.ref != app.ref:
-            if (app.renderer or app.decryption) and not self.trust_ref:
-                power = "run its code with your rights" if app.renderer else "have your secrets decrypted"
+            settings = [app, *(in_stage(app, stage) for stage in app.stages)]
+            if any(each.renderer or each.decryption for each in settings) and not self.trust_ref:
+                power = (
+                    "run its code with your rights"
+                    if any(each.renderer for each in settings)
+                    else "have your secrets decrypted"
+                )
                 raise UsageError(
                     f"app {app.name}: whoever wrote {self.ref} could {power}. "
                     "If you trust that ref, add --trust-ref"
@@ -209,7 +215,10 @@ def _default_name(repo: str, path: str) -> str:
 
 
 def _checked(app: App) -> App:
-    faults = [f"{_OPTION_OF_FIELD.get(str(at[0]), f'--{at[0]}')}: {cause}" for at, cause in app_faults(app)]
+    checked = app.model_copy(update={"namespace": None, "helm": Helm()}) if app.is_fleet else app
+    faults = [
+        f"{_OPTION_OF_FIELD.get(str(at[0]), f'--{at[0]}')}: {cause}" for at, cause in app_faults(checked)
+    ]
     if faults:
         raise UsageError("\n".join(faults))
     return app

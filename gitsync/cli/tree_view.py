@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from gitsync.cli.lines import BLANK, Line, Span, at_most, line
 from gitsync.cli.survey import Entry
-from gitsync.cli.words import counted
+from gitsync.model.plural import counted
 
 MAX_PROBLEMS, MAX_NOTES = 10, 3
 

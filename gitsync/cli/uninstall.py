@@ -8,8 +8,8 @@ import typer
 from gitsync.cli import options
 from gitsync.cli.output import result, say
 from gitsync.cli.signals import run_async
-from gitsync.cli.words import counted
 from gitsync.model.errors import GitsyncError
+from gitsync.model.plural import counted
 
 if TYPE_CHECKING:
     from gitsync.cli.records import Where
@@ -44,34 +44,49 @@ def uninstall(
 async def _uninstall(where: "Where", app: str, yes: bool, keep_objects: bool, timeout: float) -> None:
     from gitsync.cli.records import open_records
     from gitsync.config.load import load_settings
+    from gitsync.config.names import fleet_of
     from gitsync.config.settings import Settings
     from gitsync.controller import uninstall as removal
     from gitsync.engine.runtime import open_runtime
     from gitsync.engine.setup import Setup
+    from gitsync.state import layout
 
     async with open_records(where) as records:
-        state_namespace = records.app(app).state_namespace
+        overview = records.overview
+        left = sorted(name for name, _ in overview.names() if fleet_of(name) == app)
+        view = records.app(left[0] if left else app)
+        names = (
+            [app]
+            if overview.record(app, view.state_namespace)
+            else [each.name for each in view.targets] or left
+        )
     settings = load_settings(where.config) if where.config else Settings()
-    setup = Setup(settings, where.config, where.kubeconfig, where.context, state_namespace)
+    setup = Setup(settings, where.config, where.kubeconfig, where.context, view.state_namespace)
     async with open_runtime(setup, lambda _: None) as runtime:
-        plan = await removal.plan_removal(runtime, app, keep_objects)
-        _list(plan)
-        question = f"Delete {counted(len(plan.delete), 'object')} and forget" if plan.delete else "Forget"
+        plans = [await removal.plan_removal(runtime, name, keep_objects) for name in names]
+        for plan in plans:
+            _list(plan, plan.record.name if plan.record.name != app else "")
+        deleted, kept = sum(len(each.delete) for each in plans), sum(len(each.keep) for each in plans)
+        question = f"Delete {counted(deleted, 'object')} and forget" if deleted else "Forget"
         if not yes:
             await _confirm(f"{question} {app}?")
-        remaining = await removal.uninstall(runtime, plan, timeout)
-    if remaining:
-        stuck = [f"{key}: {reason}" for key, reason in remaining.items()]
-        raise GitsyncError("\n".join([*stuck, f"{app} stays recorded. Mend that and uninstall it again"]))
-    kept = f", {len(plan.keep)} kept" if plan.keep else ""
-    result(f"Uninstalled {app}: {len(plan.delete)} deleted{kept}")
+        for plan in plans:
+            if remaining := await removal.uninstall(runtime, plan, timeout):
+                stuck = [f"{key}: {reason}" for key, reason in remaining.items()]
+                raise GitsyncError(
+                    "\n".join([*stuck, f"{app} stays recorded. Mend that and uninstall it again"])
+                )
+        if view.progress and names != [app]:
+            for sort in (layout.STAGES, layout.REQUESTS):
+                await runtime.store.client.delete(layout.name_of(sort, app))
+    result(f"Uninstalled {app}: {deleted} deleted{f', {kept} kept' if kept else ''}")
 
 
-def _list(plan: "Removal") -> None:
+def _list(plan: "Removal", target: str) -> None:
     lines = [": ".join(filter(None, [f"will delete {key}", plan.risks.get(key)])) for key in plan.delete]
     lines += [f"will keep {key}: {reason}" for key, reason in plan.keep.items()]
     if lines:
-        result("\n".join(lines))
+        result("\n".join(f"{target}: {each}" if target else each for each in lines))
 
 
 async def _confirm(question: str) -> None:

@@ -16,6 +16,7 @@ def wait(
             "--revision", metavar="SHA", parser=options.revision, help="As from git rev-parse HEAD."
         ),
     ],
+    stage: options.Stage = "",
     timeout: Annotated[
         float | None, typer.Option(metavar="DURATION", parser=options.seconds, help="By default 10m.")
     ] = None,
@@ -33,4 +34,4 @@ def wait(
     from gitsync.cli.waiting import wait_until_healthy
 
     where = Where(kubeconfig, context, state_namespace, namespace, config)
-    run_async(wait_until_healthy(where, app, wanted, timeout or 600))
+    run_async(wait_until_healthy(where, app, wanted, timeout or 600, stage))

@@ -2,22 +2,24 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from gitsync.cli.advice import causes, has_daemon
+from gitsync.cli.advice import causes
 from gitsync.cli.output import result, say
 from gitsync.cli.records import Records, Where, open_records
+from gitsync.config.names import fleet_of
 from gitsync.model.commit import short
 from gitsync.model.durations import format_duration
 from gitsync.model.errors import GitsyncError
 from gitsync.model.status import Outcome, SyncStatus
 from gitsync.state import tips
-from gitsync.state.overview import AppView
+from gitsync.state.overview import AppView, StageView
+from gitsync.state.stages import Awaits
 
 MAX_CAUSES = 10
 
 
-async def wait_until_healthy(where: Where, app: str, wanted: str, timeout: float) -> None:
+async def wait_until_healthy(where: Where, app: str, wanted: str, timeout: float, stage: str = "") -> None:
     """Raises GitsyncError otherwise."""
     said: set[str] = set()
     async with open_records(where, watch=True) as records:
@@ -27,9 +29,11 @@ async def wait_until_healthy(where: Where, app: str, wanted: str, timeout: float
             situation, behind = f"no app named {app} is recorded yet", None
             if view:
                 revision = _spelled(view, wanted)
-                if not (lagging := list(_lagging(records, view, revision))):
-                    result(_success(view, revision))
+                if not (lagging := list(_lagging(records, view, revision, stage))):
+                    result(_success(view, revision, stage))
                     return
+                if failure := _stopped(records, view, revision, stage):
+                    raise GitsyncError(failure)
                 for each, _ in lagging:
                     if failure := _failure(
                         records, each, revision if _is_beside(each, view) else each.revision or ""
@@ -52,17 +56,23 @@ async def wait_until_healthy(where: Where, app: str, wanted: str, timeout: float
 
 def _is_beside(view: AppView, root: AppView) -> bool:
     one, other = view.status.target, root.status.target
+    if fleet_of(view.name) == root.name:
+        return True
     return (one.source, one.ref) == (other.source, other.ref)
 
 
-def _lagging(records: Records, view: AppView, revision: str) -> Iterator[tuple[AppView, str]]:
+def _lagging(records: Records, view: AppView, revision: str, stage: str) -> Iterator[tuple[AppView, str]]:
     """Of the app and those below it. One from another source must be healthy as it is now declared."""
     below = [
         each
         for each in records.overview.descendants(view)
         if each.status.lineage and not each.status.lineage.is_gone
     ]
-    counts, wanted = Counter(each.parent for each in below), {view.name: view}
+    counts, wanted = (
+        Counter(each.parent for each in below),
+        {each.name: each for each in (view, *view.targets)},
+    )
+    stages = [view.stage(stage)] if stage else None
     for each in (view, *below):
         lineage, parent = each.status.lineage, wanted.get(each.parent or "")
         if each is not view and not (lineage and parent and lineage.is_automatic):
@@ -71,12 +81,44 @@ def _lagging(records: Records, view: AppView, revision: str) -> Iterator[tuple[A
         is_as_declared = each is view or (
             lineage and parent and lineage.digest and lineage.digest in parent.status.declarations
         )
-        if not (records.overview.is_healthy_at(each, revision) if _is_beside(each, view) else each.ok):
+        if each.progress:
+            yield from _lagging_targets(records, each, revision if _is_beside(each, view) else "", stages)
+            if any(counts[target.name] < target.status.children for target in each.members):
+                yield each, "an app that it declares is not recorded yet"
+        elif not (records.overview.is_healthy_at(each, revision) if _is_beside(each, view) else each.ok):
             yield each, ""
         elif not is_as_declared:
             yield each, "it has not taken up its new declaration"
         elif counts[each.name] < each.status.children:
             yield each, "an app that it declares is not recorded yet"
+
+
+def _lagging_targets(
+    records: Records, fleet: AppView, revision: str, stages: Sequence[StageView] | None
+) -> Iterator[tuple[AppView, str]]:
+    """With no revision, each must be at its newest."""
+    assert fleet.progress
+    if not (revision or fleet.ok):
+        yield fleet, ""
+    recorded = {each.name: each for each in fleet.members}
+    for stage in [each.progress for each in stages] if stages else fleet.progress.stages:
+        why = f"stage {stage.name} waits for {stage.waiting_for}" if stage.waiting_for else ""
+        for name in stage.targets if revision else ():
+            if name not in recorded:
+                yield fleet, why or f"{name} is not recorded yet"
+            elif not records.overview.is_healthy_at(recorded[name], revision):
+                yield (fleet, why) if why else (recorded[name], "")
+
+
+def _stopped(records: Records, view: AppView, wanted: str, last: str) -> str:
+    """Whether it has failed for good in a stage on its way."""
+    for stage in view.stages:
+        failures = (_failure(records, each, wanted) for each in stage.targets)
+        if stage.progress.awaits is Awaits.FIX and (failure := next(filter(None, failures), "")):
+            return f"{short(wanted)} has stopped at stage {stage.name}: {failure}"
+        if stage.name == last:
+            break
+    return ""
 
 
 def _spelled(view: AppView, wanted: str) -> str:
@@ -88,10 +130,10 @@ def _spelled(view: AppView, wanted: str) -> str:
     return f"sha256:{wanted.removeprefix('sha256:')}" if is_digest else wanted
 
 
-def _success(view: AppView, wanted: str) -> str:
-    healthy = view.status.healthy_revision or ""
+def _success(view: AppView, wanted: str, stage: str) -> str:
+    healthy = (view.stage(stage).targets if stage else view.members)[-1].status.healthy_revision or ""
     later = "" if healthy.startswith(wanted) else f", which contains {short(wanted)}"
-    return f"{view.name} is healthy at {short(healthy)}{later}"
+    return f"{view.name} is healthy{f' in {stage}' if stage else ''} at {short(healthy)}{later}"
 
 
 def _contains(records: Records, view: AppView, revision: str | None, wanted: str) -> bool:
@@ -129,4 +171,4 @@ def _situation(records: Records, view: AppView, wanted: str) -> str:
     text = f"the app is still at {short(view.revision) or 'no revision'}"
     if status.sync is SyncStatus.FAILED and status.message:
         text += f" ({status.message.splitlines()[0]})"
-    return text if has_daemon(view) else f"{text}, and no daemon has it"
+    return text if view.has_daemon else f"{text}, and no daemon has it"

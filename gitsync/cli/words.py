@@ -6,6 +6,7 @@ from datetime import datetime
 from gitsync.cli.lines import Span
 from gitsync.model.changes import Action
 from gitsync.model.durations import format_duration
+from gitsync.model.plural import counted
 from gitsync.model.status import Health, Outcome, SyncStatus
 
 DONE = {
@@ -34,10 +35,6 @@ _STATE_STYLES = {
 def state(value: Health | SyncStatus | Outcome) -> Span:
     styles = (style for style, words in _STATE_STYLES.items() if value.lower() in words)
     return Span(value.value, next(styles, "yellow"))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}" + ("" if number == 1 else "s")
 
 
 def totals(counts: Mapping[Action, int], verbs: Mapping[Action, str], unchanged: int = 0) -> str:

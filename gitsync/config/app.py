@@ -10,6 +10,7 @@ from gitsync.config.decryption import Decryption
 from gitsync.config.limits import Declared, Limits
 from gitsync.config.rendering import ArgoCd, Command, Flux, Helm, Kustomize, ObjectRef, Patch
 from gitsync.config.source import Auth, SignedBy
+from gitsync.config.stages import Member, Stage
 
 
 class App(Section):
@@ -38,6 +39,10 @@ class App(Section):
     """Nothing is written, and drift is only reported."""
     children: bool = False
     """The apps that it declares become apps: gitsync's own, Flux's and Argo CD's."""
+    clusters: dict[str, str] | None = None
+    """One target for each cluster with these labels; `{cluster}` and `{label.KEY}` then stand for its own."""
+    stages: tuple[Stage, ...] = ()
+    """A revision walks through these in order, and moves on only once it has been healthy."""
 
     auth: Auth | None = None
     plain_http: bool = False
@@ -84,6 +89,7 @@ class App(Section):
     """No object may match one of these."""
 
     declared: Internal[Declared | None] = None
+    member: Internal[Member | None] = None
     # In a preview of another ref, the one that it is in place of.
     previews: Internal[str | None] = None
     # The secrets that its parent's render has put into its settings.
@@ -93,6 +99,8 @@ class App(Section):
     def _one_way_to_read(self) -> Self:
         if self.flux and self.argocd:
             raise ValueError("give flux or argocd, not both")
+        if self.cluster and self.clusters is not None:
+            raise ValueError("give cluster or clusters, not both")
         return self
 
     @property
@@ -103,6 +111,24 @@ class App(Section):
             if self.semver
             else self.ref
         )
+
+    @property
+    def recorded_ref(self) -> str | None:
+        """A stage's target is at one commit of what its fleet follows."""
+        return self.member.follows if self.member and self.is_placed else self.followed
+
+    @property
+    def stage(self) -> str | None:
+        """None unless it is a target of a fleet, and empty if that has no stages."""
+        return self.member.stage if self.member else None
+
+    @property
+    def is_placed(self) -> bool:
+        return bool(self.member and self.member.placement)
+
+    @property
+    def is_fleet(self) -> bool:
+        return bool(self.stages) or self.clusters is not None
 
     @property
     def limits(self) -> Limits:

@@ -8,6 +8,7 @@ from gitsync.config.app import App
 from gitsync.config.names import (
     DIR,
     LABEL_RULE,
+    OF_A_CLUSTER,
     is_artifact,
     is_dns_label,
     is_remote,
@@ -85,7 +86,8 @@ def app_faults(app: App) -> Iterator[Fault]:
 
 
 def name_faults(app: App) -> Iterator[Fault]:
-    for location, name, what in _names(app):
+    for location, written, what in _names(app):
+        name = OF_A_CLUSTER.sub("x", written) if app.is_fleet else written
         if DIR in name and not app.is_pattern:
             yield location, f"{DIR} stands for a directory, so the app's path needs a *, as in teams/*"
         elif location == ("serviceAccount",):

@@ -27,3 +27,7 @@ class Declared(Section):
     problems: tuple[Problem, ...] = ()  # they stop it
     is_gone: bool = False  # it has left Git, so it renders nothing
     lacks_keys: bool = False  # they are in a cluster, and there is none to ask
+
+    @property
+    def is_stopped(self) -> bool:
+        return self.is_gone or bool(self.problems)

@@ -1,6 +1,6 @@
 """From a file to validated settings, or to everything that is wrong with it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -8,11 +8,14 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from gitsync.config.app import App
+from gitsync.config.applying import Cluster
 from gitsync.config.base import Section
 from gitsync.config.checks import Fault, Location, app_faults, settings_faults
 from gitsync.config.dependencies import relation_faults
+from gitsync.config.fleets import fleet_faults
 from gitsync.config.reading import Reader, Whole
 from gitsync.config.settings import Settings
+from gitsync.config.stages import Stage
 from gitsync.model.errors import ManifestError, Problem, UsageError
 from gitsync.model.fields import ABSENT, format_path, get_field
 from gitsync.model.redact import redact
@@ -20,6 +23,7 @@ from gitsync.model.yamltext import MAX_BYTES, Document, load_documents
 
 S = TypeVar("S", bound=Section)
 
+_ANY_APP = {"name": "any", "repo": "."}
 _SHAPE = "A configuration starts with `version: 1` and lists its apps under `apps:`."
 _MAPPING = "it must be a mapping, with `key: value` lines indented under it"
 _PLAIN_WORDS = {
@@ -59,11 +63,33 @@ def parse_settings(data: bytes, path: Path) -> Settings:
     return settings
 
 
-def read_app(values: dict[str, Any], *, as_written: bool) -> tuple[App | None, list[Fault]]:
+def read_app(
+    values: dict[str, Any], *, as_written: bool, clusters: Sequence[Cluster] = ()
+) -> tuple[App | None, list[Fault]]:
     """One app's settings: as a person wrote them, or as a translation made them."""
     reader = Reader(b"", Path("/"))
-    app = _validated(App, reader.section(App, values, ()) if as_written else values, (), reader)
-    return app, [*reader.faults, *(app_faults(app) if app else ())]
+    app = _app(reader.section(App, values, ()) if as_written else values, (), reader)
+    return app, [*reader.faults, *(_faults(app, clusters) if app else ())]
+
+
+def _faults(app: App, clusters: Sequence[Cluster]) -> Iterator[Fault]:
+    return fleet_faults(app, clusters) if app.is_fleet else app_faults(app)
+
+
+def _app(entry: Any, at: Location, reader: Reader) -> App | None:
+    """A stage's settings merge with the app's, as an app's do with the defaults."""
+    if not (isinstance(entry, dict) and isinstance(entry.get("stages"), list)):
+        return _validated(App, entry, at, reader)
+    stages, own = [], {field.alias or name for name, field in Stage.model_fields.items()}
+    for index, stage in enumerate(entry["stages"]):
+        if isinstance(stage, dict):
+            given = {key: _merged(entry.get(key), value) for key, value in stage.items() if key not in own}
+            checked = _validated(App, _ANY_APP | given, (*at, "stages", index), reader)
+            names = checked.model_fields_set - _ANY_APP.keys() if checked else ()
+            stage = {key: value for key, value in stage.items() if key in own}
+            stage["overrides"] = {name: getattr(checked, name) for name in sorted(names)}
+        stages.append(stage)
+    return _validated(App, entry | {"stages": stages}, at, reader)
 
 
 def _only_document(data: bytes, file: str) -> Document:
@@ -99,14 +125,15 @@ def _settings(values: dict[str, Any], reader: Reader) -> Settings | None:
     if settings:
         reader.faults += settings_faults(settings)
     if not entries:
-        _validated(App, {"name": "any", "repo": "."} | defaults, ("defaults",), reader)
+        _app(_ANY_APP | defaults, ("defaults",), reader)
 
     apps: dict[int, App] = {}
     for index, entry in enumerate(entries):
         at, entry = ("apps", index), _merged(_defaults_for(entry, defaults), entry)
-        if app := _validated(App, entry, at, reader):
+        if app := _app(entry, at, reader):
             apps[index] = app
-            reader.faults += (((*at, *location), cause) for location, cause in app_faults(app))
+            faults = _faults(app, settings.clusters if settings else ())
+            reader.faults += (((*at, *location), cause) for location, cause in faults)
         elif isinstance(entry, dict) and isinstance(entry.get("name"), str):
             apps[index] = App(name=entry["name"], repo="")  # So that depending on it is no second fault.
     reader.faults += relation_faults(apps)

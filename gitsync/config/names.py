@@ -4,12 +4,19 @@ import posixpath
 import re
 
 DIR = "{dir}"
+# Not {{cluster}} or ${cluster}, which dashboards and scripts have.
+OF_A_CLUSTER = re.compile(r"(?<![{$])\{(?:cluster|label\.(?P<label>[\w./-]+))\}")
 # Where an installation mounts its Secret.
 SECRETS_DIR = "/etc/gitsync/secrets"
 LABEL_RULE = "use at most 63 lower-case letters, digits and hyphens, with no hyphen at either end"
 
 _LABEL = re.compile(r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?")
 _ADDRESS = re.compile(r"(?:\[(?P<ipv6>[0-9A-Fa-f:.]+)\]|(?P<host>[A-Za-z0-9._-]*)):(?P<port>[0-9]{1,5})")
+
+
+def fleet_of(name: str) -> str:
+    """A target is named APP.CLUSTER or APP.STAGE. No other app's name has a dot."""
+    return name.partition(".")[0]
 
 
 def is_dns_label(text: str) -> bool:

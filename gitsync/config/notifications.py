@@ -35,7 +35,7 @@ class Notification(Section):
     """The API of a Git host of your own, such as https://git.example.com/api/v4."""
     ca_file: str | None = None
     """The path of a private certificate authority's PEM file."""
-    events: tuple[AlertKind, ...] = (AlertKind.DRIFT, AlertKind.FAILED, AlertKind.HELD, AlertKind.RECOVERED)
+    events: tuple[AlertKind, ...] = tuple(each for each in AlertKind if each is not AlertKind.HEALTHY)
     apps: tuple[str, ...] = ("*",)
     """Names or patterns of the apps that this receiver hears of."""
 

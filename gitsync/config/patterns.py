@@ -1,11 +1,16 @@
 """An app for each directory that a path with `*` matches."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from pydantic import BaseModel
 
 from gitsync.config.app import App
 from gitsync.config.checks import name_faults
 from gitsync.config.names import DIR
 from gitsync.model.errors import UsageError
+
+T = TypeVar("T")
 
 _EXPANDED = {
     "name": True,
@@ -26,11 +31,13 @@ def expand_pattern(app: App, directory: str) -> App:
     `{dir}` is the part of `directory` in the place of the `*`: "red" for both teams/red and teams/red/prod.
     Several such parts are joined with hyphens.
     """
-    fields = filled(app.model_dump(include=_EXPANDED), matched_part(app.path, directory))  # type: ignore[arg-type]
+    matched = matched_part(app.path, directory)
+    fields = filled(app.model_dump(include=_EXPANDED), matched)  # type: ignore[arg-type]
     if app.argocd:
         fields["argocd"] = app.argocd.model_validate(fields["argocd"])
     fields |= {
         "path": directory,
+        "stages": filled(app.stages, matched),
         "helm": app.helm.model_copy(update=fields["helm"]),
         "allowed_namespaces": fields["allowed_namespaces"] or (),
         # One directory may be what all the others depend on.
@@ -49,9 +56,17 @@ def matched_part(pattern: str, directory: str) -> str:
     return "-".join(part for wanted, part in parts if "*" in wanted)
 
 
-def filled(value: Any, matched: str) -> Any:
+def filled(value: T, matched: str) -> T:
+    return cast(T, with_texts(value, lambda text: text.replace(DIR, matched)))
+
+
+def with_texts(value: Any, change: Callable[[str], str]) -> Any:
+    """With each text in it changed. Settings that hold no changed text stay the identical objects."""
+    if isinstance(value, BaseModel):
+        fields = {name: with_texts(each, change) for name, each in value}
+        return value if fields == dict(value) else value.model_copy(update=fields)
     if isinstance(value, dict):
-        return {key: filled(item, matched) for key, item in value.items()}
+        return {key: with_texts(item, change) for key, item in value.items()}
     if isinstance(value, tuple | list):
-        return type(value)(filled(item, matched) for item in value)
-    return value.replace(DIR, matched) if isinstance(value, str) else value
+        return type(value)(with_texts(item, change) for item in value)
+    return change(value) if isinstance(value, str) else value

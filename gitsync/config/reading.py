@@ -16,8 +16,9 @@ from pydantic.json_schema import SkipJsonSchema
 from gitsync.config.app import App
 from gitsync.config.base import SecretRef, Section
 from gitsync.config.checks import Fault, Location
-from gitsync.config.names import DIR, is_remote, normalise_path
+from gitsync.config.names import DIR, OF_A_CLUSTER, is_remote, normalise_path
 from gitsync.config.settings import Settings
+from gitsync.config.stages import NOT_OF_A_STAGE, Stage
 from gitsync.model.fields import ABSENT, get_field
 from gitsync.model.redact import protect
 
@@ -64,7 +65,9 @@ class Reader:
     def section(self, model: type[Section], values: dict[str, Any], at: Location) -> dict[str, Any]:
         known, result = _keys(model), {}
         for key, value in values.items():
-            if key not in known:
+            if model is Stage and key in NOT_OF_A_STAGE and key != "name":
+                self.faults.append(((*at, key), "it is the same for all stages; set it on the app"))
+            elif key not in known:
                 self._unknown(model, key, at)
             elif (value := self._value(known[key], value, (*at, key))) is not ABSENT:
                 result[key] = self._placed(model, value, (*at, key))
@@ -102,8 +105,8 @@ class Reader:
         return value
 
     def _text(self, value: Any, at: Location) -> Any:
-        if value == {"dir": None}:  # What YAML makes of {dir} without quotes.
-            return DIR
+        if placeholder := _unquoted(value):
+            return placeholder
         if isinstance(value, int | float):  # 1.10 is not 1.1, nor `no` false.
             typed = get_field(self._as_typed, at)
             return typed if isinstance(typed, str) else value
@@ -119,7 +122,7 @@ class Reader:
         if not plain or values.keys() & {"true", "false"}:
             typed = get_field(self._as_typed, at)
             values = typed if isinstance(typed, dict) else values
-        return {key: DIR if value == {"dir": ""} else value for key, value in values.items()}
+        return {key: _unquoted(value) or value for key, value in values.items()}
 
     @cached_property
     def _as_typed(self) -> Any:
@@ -143,7 +146,7 @@ class Reader:
         key = at[-1]
         if key in LOCAL_FILES:
             return list(map(self._absolute, value)) if isinstance(value, list) else self._absolute(value)
-        if model is App and isinstance(value, str):
+        if model in (App, Stage) and isinstance(value, str):
             if key == "repo" and value.strip() and not is_remote(value):
                 if _HOST_AND_PATH.match(value) and not os.path.isdir(self._absolute(value)):  # noqa: PTH112
                     self.faults.append((at, "it is no directory; if it is a Git URL, start it with https://"))
@@ -183,9 +186,22 @@ class Reader:
         return ABSENT
 
 
+def _unquoted(value: Any) -> str | None:
+    """YAML makes a mapping of {dir} or {cluster} without quotes."""
+    text = (
+        f"{{{next(iter(value))}}}"
+        if isinstance(value, dict) and list(value.values()) in ([None], [""])
+        else ""
+    )
+    return text if text == DIR or OF_A_CLUSTER.fullmatch(text) else None
+
+
 @cache
 def _keys(model: type[Section]) -> dict[str, Any]:
-    return {
+    overridden = (
+        {key: each for key, each in _keys(App).items() if key not in NOT_OF_A_STAGE} if model is Stage else {}
+    )
+    return overridden | {
         field.alias or name: field.annotation
         for name, field in model.model_fields.items()
         if SkipJsonSchema not in map(type, field.metadata)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from gitsync.config.settings import Settings
+from gitsync.config.stages import NOT_OF_A_STAGE
 
 
 def configuration_schema() -> dict[str, Any]:
@@ -10,6 +11,8 @@ def configuration_schema() -> dict[str, Any]:
     app = schema["$defs"]["App"]
     # Anything but the name may come from `defaults`.
     del app["required"]
+    overridden = {key: each for key, each in app["properties"].items() if key not in NOT_OF_A_STAGE}
+    schema["$defs"]["Stage"]["properties"] |= overridden
     schema["properties"]["defaults"] = {
         "$ref": "#/$defs/App",
         "description": "Settings for every app that does not give its own. Mappings merge.",

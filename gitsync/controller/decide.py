@@ -104,7 +104,7 @@ def start_rollout(situation: Situation, now: datetime) -> Rollout:
         app.wait,
         rerun=bool(trigger and trigger.rerun),
         regenerate=bool(trigger and trigger.regenerate),
-        rollback=goal.is_pinned,
+        rollback=situation.is_rollback,
     )
     earlier = continued_by(status.history, goal.revision, options.rollback)
     return Rollout(

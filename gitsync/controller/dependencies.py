@@ -5,6 +5,7 @@ It comes before the build, so that a dependency which is found healthy has broug
 
 from gitsync.apps.tree.surroundings import TREE
 from gitsync.config.app import App
+from gitsync.config.names import fleet_of
 from gitsync.controller.situation import Dependency
 from gitsync.engine.runtime import Runtime, source_of
 from gitsync.model.status import Health
@@ -35,9 +36,13 @@ async def _dependency(
         return Dependency(name, is_healthy=True)  # The other tool sees to that.
     is_healthy, has_caught_up = status.is_applied and status.health is Health.HEALTHY, True
     view = overview and overview.find(name, runtime.store.namespace)
-    if overview and view and (status.target.source, status.target.ref) == (source_of(app), app.followed):
-        has_caught_up = bool(view.pinned_to) or overview.is_healthy_at(view, commit)
+    if overview and view and (status.target.source, status.target.ref) == (source_of(app), app.recorded_ref):
+        # A stage's commit may be older than any that is recorded.
+        is_old = app.is_placed and not any(
+            commit in tip.parents for tip in overview.tips(view.state_namespace)
+        )
+        has_caught_up = bool(view.pinned_to) or is_old or overview.is_healthy_at(view, commit)
     if not (is_healthy and has_caught_up):
-        for topic in (layout.REPO, (layout.APP, name)):
+        for topic in (layout.REPO, (layout.APP, name), (layout.STAGES, fleet_of(name))):
             runtime.subscriptions.add(app.name, topic)
     return Dependency(name, is_healthy, has_caught_up)

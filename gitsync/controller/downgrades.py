@@ -18,7 +18,7 @@ def chart_downgrade(app: App, exact: App, status: Status) -> SourceError | None:
     name, _, version = running.chart.partition(" ") if running else ("", "", "")
     if exact is app or name != helm.chart:
         return None
-    return _refusal(
+    return refusal(
         f"the chart {name}", version, exact.helm.version or "", helm.version or "", helm.tag_filter
     )
 
@@ -28,7 +28,7 @@ def tag_downgrade(app: App, source: str, offered: Commit, status: Status) -> Sou
     commit = status.commit if status.is_applied else running and running.commit
     if not (app.semver and commit) or status.target.source != source:
         return None
-    return _refusal(status.target.repo, commit.tag, offered.tag, app.semver, app.tag_filter)
+    return refusal(status.target.repo, commit.tag, offered.tag, app.semver, app.tag_filter)
 
 
 def _running(status: Status) -> Attempt | None:
@@ -36,7 +36,7 @@ def _running(status: Status) -> Attempt | None:
     return next((each for each in status.history if each.written or each.outcome is not Outcome.FAILED), None)
 
 
-def _refusal(what: str, running: str, offered: str, wanted: str, pattern: str | None) -> SourceError | None:
+def refusal(what: str, running: str, offered: str, wanted: str, pattern: str | None) -> SourceError | None:
     if not (versions.allows(wanted, running, pattern) and versions.is_older(offered, running)):
         return None
     return SourceError(

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+from gitsync.config.names import fleet_of
 from gitsync.controller.queue import WorkQueue
 from gitsync.engine.runtime import Runtime
 from gitsync.model.errors import GitsyncError
@@ -27,7 +28,8 @@ _log = logging.getLogger(__name__)
 
 
 def shard_of(app: str, shards: int) -> int:
-    return int.from_bytes(hashlib.sha256(app.encode()).digest()[:4]) % shards if shards > 1 else 0
+    """A fleet's targets stay together, so that one process sees all that its stages rest on."""
+    return int.from_bytes(hashlib.sha256(fleet_of(app).encode()).digest()[:4]) % shards if shards > 1 else 0
 
 
 class Election:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from gitsync.apps.tree.surroundings import TREE
 from gitsync.cluster.errors import ApiError
 from gitsync.config.app import App
+from gitsync.config.names import fleet_of
 from gitsync.controller.memory import Memory
 from gitsync.controller.situation import Family, Goal, Inputs
 from gitsync.engine.concurrently import for_each
@@ -26,9 +27,12 @@ _RECONCILED = ("Kustomization", "HelmRelease", "Application")
 async def family_of(runtime: Runtime, app: App, is_command: bool) -> Family:
     """It comes before the build, as the app's dependencies do. Its trial is only its parent's."""
     trees = runtime.registry.trees
+    fleet = (fleet_of(app.name),) if app.member else ()
     if trees is None or not (app.children or app.declared):
-        return Family()
-    child, doubt = trees.children.get(app.name), trees.doubt(app.name)
+        return Family(parents=fleet)
+    name = runtime.registry.in_trees(app.name)
+    child, doubt = trees.children.get(name), trees.doubt(name)
+    above = trees.ancestors(name)[::-1]
     if doubt:
         runtime.subscriptions.add(app.name, (TREE, doubt.app))
     lineage, not_in_force, trial = child.lineage if child else None, "", ""
@@ -45,17 +49,17 @@ async def family_of(runtime: Runtime, app: App, is_command: bool) -> Family:
                 not_in_force = (
                     f"app {declaration.holder} has not applied the commit that declares {declaration.name}"
                 )
-    below = [each for each in trees.children_of(app.name) if not trees.children[each].lineage.is_gone]
+    below = [each for each in trees.children_of(name) if not trees.children[each].lineage.is_gone]
     return Family(
         lineage,
-        tuple(trees.ancestors(app.name)[::-1]),
+        tuple(dict.fromkeys((*map(fleet_of, above[:1]), *above, *fleet))),
         None if doubt else len(below),
         doubt.because if doubt else "",
         is_brief=bool(doubt and doubt.is_pending),
         is_hopeless=bool(doubt and doubt.app and not doubt.is_pending),
         not_in_force=not_in_force,
         trial=trial,
-        notes=(*(child.translated.notes if child else ()), *trees.listeners.notes.get(app.name, ())),
+        notes=(*(child.translated.notes if child else ()), *trees.listeners.notes.get(name, ())),
     )
 
 

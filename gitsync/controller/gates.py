@@ -48,7 +48,7 @@ def declaration(situation: Situation, now: datetime) -> Closed | None:
     """A child changes only as the newest commit declares it, and once its parent has applied that."""
     family, goal, command = situation.family, situation.goal, situation.command
     is_broken = goal.error and not goal.has_rendered  # That is told at once.
-    if goal.is_pinned or not (family.unknown or (family.not_in_force and not is_broken)):
+    if situation.is_rollback or not (family.unknown or (family.not_in_force and not is_broken)):
         return None
     if not family.unknown:
         return Closed(family.not_in_force)
@@ -57,6 +57,18 @@ def declaration(situation: Situation, now: datetime) -> Closed | None:
     is_late = command and situation.seconds_so_far > (command.timeout or situation.app.timeout)
     refusal = f"not synced: {family.unknown}" if family.is_hopeless or is_late else ""
     return Closed(family.unknown, refusal=refusal, is_of_the_app=True)
+
+
+def stage(situation: Situation, now: datetime) -> Closed | None:
+    """A process that has just taken over may not have heard of the stage's last decision yet."""
+    ours, recorded = situation.app.member, situation.record.status.member
+    if (
+        not (ours and recorded and 0 < ours.placement < recorded.placement)
+        or situation.record.status.left_behind
+    ):
+        return None
+    because = "its stage has moved on"
+    return Closed(because, refusal=f"not synced: {because}. See `gitsync status`")
 
 
 def manual_sync(situation: Situation, now: datetime) -> Closed | None:
@@ -77,7 +89,7 @@ def manual_sync(situation: Situation, now: datetime) -> Closed | None:
 def window(situation: Situation, now: datetime) -> Closed | None:
     """A command and a rollback are a person's wish, and pass."""
     windows = situation.app.windows
-    if situation.command or situation.goal.is_pinned or is_open(windows, now):
+    if situation.command or situation.is_rollback or is_open(windows, now):
         return None
     opens = next_change(windows, now)
     because = "no sync window is open" + (f" until {opens:%Y-%m-%d %H:%M %Z}" if opens else "")
@@ -102,7 +114,7 @@ def dependencies(situation: Situation, now: datetime) -> Closed | None:
         or not goal.desired
         or goal.revision.render != situation.record.status.applied_render
     )
-    if has_started or not is_change or goal.is_pinned or not goal.has_rendered:
+    if has_started or not is_change or situation.is_rollback or not goal.has_rendered:
         return None
     for name, is_healthy, has_caught_up in situation.dependencies:
         if not (is_healthy and has_caught_up):
@@ -138,6 +150,7 @@ GATES: tuple[Callable[[Situation, datetime], Closed | None], ...] = (
     window,
     trial,
     declaration,
+    stage,
     pin,
     manual_sync,
     dependencies,

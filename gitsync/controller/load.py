@@ -23,10 +23,9 @@ from gitsync.engine.setup import SyncOptions
 from gitsync.model.errors import ClusterUnreachable, StateError, UsageError
 from gitsync.model.events import Notice
 from gitsync.source.sources import source_key
-from gitsync.state import layout
 from gitsync.state.overview import Overview
 from gitsync.state.record import Record, Status
-from gitsync.state.requests import Requests, decode_requests, read_requests
+from gitsync.state.requests import Requests, cached_requests, read_requests
 
 CLAIM_POLL_SECONDS = 0.25
 # How long a daemon waits for a fetch that it needs before it repairs without.
@@ -70,10 +69,10 @@ class Loader:
 
     async def context(self, inputs: Inputs, notice: Callable[[str], None]) -> Context:
         runtime, app = self._runtime, inputs.app
-        name, asked = layout.name_of(layout.REQUESTS, app.name), inputs.requests
+        asked = inputs.requests
 
         def is_outdated() -> bool:
-            requests = decode_requests(runtime.store.client.cached(name))
+            requests = cached_requests(runtime.store.client, app.name, app.stage)
             are_same = (requests.suspend, requests.pin, requests.adopt) == (
                 asked.suspend,
                 asked.pin,
@@ -147,11 +146,16 @@ class Loader:
     async def _for_daemon(self, app: App, record: Record, memory: Memory) -> Inputs | Requeue:
         runtime, status, tip = self._runtime, record.status, self._runtime.tips.of(app)
         assert self._overview
-        requests = await read_requests(runtime.store.client, app.name)
+        requests = await read_requests(runtime.store.client, app.name, app.stage)
         if requests.trigger and requests.trigger.id not in (status.handled_trigger, memory.seen_trigger):
             memory.seen_trigger, memory.needs_fetch_after = requests.trigger.id, time.monotonic()
             memory.tip.retry_now()
-        if status.commit and status.commit.revision != memory.seen_on_record and tip.snapshot:
+        if (
+            status.commit
+            and status.commit.revision != memory.seen_on_record
+            and tip.snapshot
+            and not app.is_placed
+        ):
             recorded = status.commit.revision
             # Once we have seen a record, even an ancestor in its place may come from a force push.
             is_explained = memory.seen_on_record is None and tip.snapshot.contains(recorded)
@@ -193,7 +197,9 @@ class Loader:
     async def _for_command(self, app: App, record: Record, memory: Memory, options: SyncOptions) -> Inputs:
         runtime = self._runtime
         heeds_requests = not options.preview and memory.rollout is None
-        requests = await read_requests(runtime.store.client, app.name) if heeds_requests else Requests()
+        requests = (
+            await read_requests(runtime.store.client, app.name, app.stage) if heeds_requests else Requests()
+        )
         fetching = runtime.tips.fetch_once(app)
         if has_range(app):
             await runtime.tips.versions.fetch_once(app)

@@ -13,9 +13,11 @@ from gitsync.apps.tree.surroundings import TREE
 from gitsync.apps.versions import has_range
 from gitsync.config.app import App
 from gitsync.config.applying import ClusterRef
+from gitsync.config.names import fleet_of
 from gitsync.controller.election import Election
 from gitsync.controller.links import Links
 from gitsync.controller.polling import Polling
+from gitsync.controller.promotions import Promotions
 from gitsync.controller.queue import WorkQueue
 from gitsync.controller.reconcile import Reconciler
 from gitsync.controller.situation import Key
@@ -36,6 +38,8 @@ FULL_CHECK_SECONDS = 900
 ASK_AGAIN_SECONDS, RETRY_TREES_SECONDS = 5, 60
 # How long an app may look as it did while its own render of a new commit is awaited.
 RENDER_SECONDS = 0.5
+# For the record of an app that has become a fleet, while its targets take over.
+TIDY_SECONDS = 1
 # Longer than any step can spend retrying its requests.
 STUCK_SECONDS = 1800
 
@@ -61,6 +65,7 @@ class Manager:
             runtime, lambda: {app.cluster for app in self._apps.values() if app.cluster}, self._link_changed
         )
         self._tips = TipWriter(runtime, self._with_memories, self._queue.is_idle)
+        self._promotions = Promotions(runtime, self._scheduler, self.election.covers, self._is_at_rest)
         self._apps: dict[str, App] = {}  # this replica's
         self._of_others: set[str] = set()
         self._by_source: Mapping[Hashable, list[App]] = {}
@@ -84,7 +89,7 @@ class Manager:
             await asyncio.Future()
         finally:
             await self.election.stop()
-            for part in (self._chores, self.polling, self._chart_polling, self._queue):
+            for part in (self._promotions, self._chores, self.polling, self._chart_polling, self._queue):
                 await part.close()
             await self._reconciler.aclose()
             self._scheduler.shutdown(wait=False)
@@ -109,7 +114,7 @@ class Manager:
         """Takes the apps of `runtime.settings`. Call `assign` next."""
         runtime = self._runtime
         try:
-            runtime.registry.configure(runtime.settings.apps, self._recorded_paths)
+            runtime.registry.configure(runtime.settings, self._recorded_paths)
             if runtime.registry.trees is None and any(app.children for app in runtime.settings.apps):
                 runtime.registry.grow_trees(surroundings_of(runtime, self._overview.records))
         except GitsyncError as error:
@@ -127,13 +132,17 @@ class Manager:
                 for name, app in earlier.items()
                 if name not in mine or mine[name].cluster != app.cluster
             ]
+            self._promotions.keep()
             # A standby polls too, so that it can repair when it takes over while Git is down.
             others = (
                 *(each.app for each in registry.patterns),
+                *self._promotions.polled(),
                 *(registry.trees.sources() if registry.trees else ()),
             )
             self.polling.keep([*others, *registry.apps.values()])
-            self._chart_polling.keep(filter(has_range, registry.apps.values()))
+            self._chart_polling.keep(
+                [*filter(has_range, registry.apps.values()), *self._promotions.with_ranges()]
+            )
             self._by_source = by_source = defaultdict[Hashable, list[App]](list)
             for app in registry.apps.values():
                 by_source[source_key(app)].append(app)
@@ -148,7 +157,7 @@ class Manager:
                 if app is not earlier.get(name):
                     self._queue.add(Key.of(app), urgent=True)
             self._of_others = registry.apps.keys() - mine.keys()
-            if mine.keys() != earlier.keys() or not mine:
+            if mine.keys() != earlier.keys() or not mine or registry.fleets.by_name:
                 self._chores.add(self._tidy)
 
     async def _reconcile(self, key: Key) -> float | None:
@@ -164,11 +173,18 @@ class Manager:
             self._chores.add(self._tips.write, PAUSE_SECONDS)
         return requeue.after if self._knows_record(key) else 0
 
+    def _is_at_rest(self, app: App) -> bool:
+        key = Key.of(app)
+        has_looked = self._apps.get(app.name) is app and self._reconciler.memory_of(key).inherits[0]
+        return bool(has_looked) and not self._queue.is_due(key) and self._links.is_fresh
+
     def _wake(self, name: str) -> None:
         if name.startswith(_DEFERRED):
             self._follow_tip(name.removeprefix(_DEFERRED))
         elif app := self._apps.get(name):
             self._queue.add(Key.of(app))
+        else:
+            self._promotions.wake(name)
 
     def _with_memories(self) -> Apps:
         return [(app, self._reconciler.memory_of(Key.of(app))) for app in self._apps.values()]
@@ -183,6 +199,7 @@ class Manager:
             # First, so that an app whose directory has gone is left behind, not failed.
             self.configure()
             await asyncio.shield(self.assign())
+        self._promotions.source_moved(source)
         for app in self._by_source.get(source, ()):
             self._follow_tip(app.name)
         self._chores.add(self._tips.write, PAUSE_SECONDS)
@@ -214,8 +231,9 @@ class Manager:
         await self.assign()
         trees = self._runtime.registry.trees
         while trees and trees.altered:
-            if app := self._apps.get(trees.altered.pop()):
-                self._queue.add(Key.of(app), urgent=True)
+            for app in self._runtime.registry.targets(trees.altered.pop()):
+                if app.name in self._apps:
+                    self._queue.add(Key.of(app), urgent=True)
         self.trees_moved()
 
     async def _ask_again(self) -> float:
@@ -248,6 +266,7 @@ class Manager:
     async def _versions_moved(self, listing: Hashable) -> None:
         if self._runtime.registry.trees:
             self.configure()
+        self._promotions.wake_all()
         for app in filter(has_range, self._apps.values()):
             if self._runtime.tips.versions.key(app) == listing:
                 self._queue.add(Key.of(app), urgent=True)
@@ -257,12 +276,18 @@ class Manager:
         await self._queue.forget(*keys)  # Their requests may be hanging.
         for key in keys:
             self._wake(key.app)
+        self._promotions.wake_all()
 
     def _state_changed(self, key: ObjectId) -> None:
         (sort, name), subscriptions = layout.sort_of(key.name), self._runtime.subscriptions
         app = self._apps.get(name)
-        if sort == layout.APP:
+        if sort in (layout.APP, layout.REQUESTS, layout.STAGES):
+            self._promotions.wake(name)
+        if sort in (layout.APP, layout.STAGES):
             subscriptions.announce((sort, name))
+        if sort == layout.APP:
+            if app and app.member and self._overview.has_leftovers(fleet_of(name), key.namespace):
+                self._chores.add(self._tidy, TIDY_SECONDS)
             if self._runtime.registry.trees:
                 self._record_changed(name)
             if app and not (self._queue.is_running(Key.of(app)) or self._knows_record(Key.of(app))):
@@ -273,8 +298,12 @@ class Manager:
                 )  # The last write of a cancelled reconcile may have beaten the mark.
         elif sort == layout.REPO:
             subscriptions.announce(sort)
-        elif sort == layout.REQUESTS and app:
-            self._queue.add(Key.of(app), urgent=True)
+        elif sort == layout.REQUESTS:
+            if (fleet := self._runtime.registry.fleets.by_name.get(name)) and fleet.app.stages:
+                self.polling.wake(source_key(fleet.app))  # For `trigger`.
+            for each in self._runtime.registry.targets(name):
+                if each.name in self._apps:
+                    self._queue.add(Key.of(each), urgent=True)
 
     def _knows_record(self, key: Key) -> bool:
         """So that an app's own writes do not wake it."""
@@ -302,6 +331,7 @@ class Manager:
     async def _full_check(self) -> float:
         """A net under the watches. It costs no request for an object."""
         self._chores.add(self._tidy)
+        self._promotions.wake_all()
         for name in self._apps:
             self._wake(name)
         # Each full check has every app open what it still needs.

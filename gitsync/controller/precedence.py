@@ -11,7 +11,7 @@ from gitsync.state.record import Status
 
 async def why_overtaken(tips: Tips, app: App, recorded: Status, first_seen: str) -> str:
     """Empty if our commit may replace the recorded one. Where history cannot tell, it asks the source."""
-    ours = tips.of(app).snapshot
+    ours = None if app.is_placed else tips.of(app).snapshot  # Its stage keeps the order.
     if not (
         ours and (ours.parents or is_artifact(app.repo)) and recorded.commit
     ):  # A directory has no history.

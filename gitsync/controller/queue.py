@@ -53,6 +53,11 @@ class WorkQueue(Generic[K]):
         task = self._items[key].task if key in self._items else None
         return task is not None and not task.done()
 
+    def is_due(self, key: K) -> bool:
+        """Whether it is being worked on, or is about to be."""
+        item = self._items.get(key) or _Item()
+        return bool(item.task) or (item.due_at is not None and item.due_at <= time.monotonic())
+
     def is_idle(self) -> bool:
         soon = time.monotonic() + MAX_REST_SECONDS / 10
         return not any(each.task or (each.due_at or soon) < soon for each in self._items.values())

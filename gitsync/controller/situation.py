@@ -121,6 +121,15 @@ class Situation:
         return trigger if is_open else None
 
     @property
+    def is_rollback(self) -> bool:
+        """Of the app, or of its stage until that has been applied."""
+        ours, status = self.app.member, self.record.status
+        has_arrived = (
+            ours and status.member and status.member.placement == ours.placement and status.is_applied
+        )
+        return self.goal.is_pinned or bool(ours and ours.is_rollback and not has_arrived)
+
+    @property
     def subject(self) -> object:
         """What a failure is about. A commit to another app may settle a conflict with it."""
         revision = self.goal.revision

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from gitsync.controller import wording
+from gitsync.controller.decide import is_recorded
 from gitsync.controller.findings import Findings
 from gitsync.controller.history import attempt_of, superseded, with_attempt
 from gitsync.engine.decision import Deploy, Fail, Repair, Wait
@@ -11,7 +12,7 @@ from gitsync.model.changes import Change
 from gitsync.model.errors import ManifestError
 from gitsync.model.status import Health, Outcome, SyncStatus, overall
 from gitsync.state.encoding import fit_change
-from gitsync.state.record import Drift, Record, Status
+from gitsync.state.record import Drift, Membership, Record, Status
 
 
 def next_record(found: Findings) -> Record:
@@ -32,7 +33,10 @@ def next_status(found: Findings) -> Status:
     status = _with_releases(_with_revision(before, found), found)
     status = _with_family(_with_progress(status, found), found)
     if found.result is None and not isinstance(found.decision, Deploy):
-        return status
+        member = found.situation.app.member
+        return status.but(
+            member=status.member or (member and Membership(stage=member.stage, cluster=member.cluster))
+        )
     status = _with_failure(status, found)
     has_failed = bool(found.error) or (before.sync is SyncStatus.FAILED and not found.starts_afresh)
     status = status.but(sync=SyncStatus.FAILED if has_failed else _sync(status, found))
@@ -46,7 +50,7 @@ def next_status(found: Findings) -> Status:
         status = status.but(
             healthy_revision=status.commit and status.commit.revision, healthy_render=status.render
         )
-    status = _with_history(status, found)
+    status = _with_history(status.but(member=_membership(status, found)), found)
     return _with_alerts_owed(status, found) if found.result else status
 
 
@@ -59,7 +63,16 @@ def left_behind(status: Status, app: str = "") -> Status:
 
 def moved(status: Status, there: Status) -> Status:
     """For an app on a new target. `there` is what it had left behind there, if anything."""
-    keeps = ("lineage", "daemon", "configured_in", "history", "settings", "failing", "handled_trigger")
+    keeps = (
+        "member",
+        "lineage",
+        "daemon",
+        "configured_in",
+        "history",
+        "settings",
+        "failing",
+        "handled_trigger",
+    )
     return there.but(left_behind=False, app="", **{name: getattr(status, name) for name in keeps})
 
 
@@ -134,6 +147,28 @@ def _with_family(status: Status, found: Findings) -> Status:
         status.but(declarations=decision.desired.declarations)
         if is_in_force and isinstance(decision, Deploy)
         else status
+    )
+
+
+def _membership(status: Status, found: Findings) -> Membership | None:
+    situation, before = found.situation, found.situation.record.status
+    if (member := situation.app.member) is None:
+        return None
+    goal, last = situation.goal, before.member or Membership()
+    has_arrived = found.starts_afresh or (
+        is_recorded(goal.error, status)
+        if goal.error
+        else goal.desired and goal.desired.digest == status.render
+    )
+    is_healthy = status.is_applied and status.health is Health.HEALTHY and not status.pin
+    is_unbroken = before.applied_render == status.applied_render and not before.left_behind
+    return Membership(
+        stage=member.stage,
+        cluster=member.cluster,
+        placement=max(member.placement, last.placement)
+        if has_arrived and not goal.is_pinned
+        else last.placement,
+        healthy_since=((is_unbroken and last.healthy_since) or found.now) if is_healthy else None,
     )
 
 

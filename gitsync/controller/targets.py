@@ -1,12 +1,14 @@
 """Where an app's objects go. Keeps a sync to production from pruning staging."""
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import PurePosixPath
 
 from gitsync.config.app import App
+from gitsync.config.names import fleet_of
 from gitsync.controller import status
 from gitsync.engine.digests import digest
 from gitsync.engine.journal import Journal
@@ -14,6 +16,7 @@ from gitsync.engine.runtime import Destination, Runtime
 from gitsync.engine.setup import SyncOptions
 from gitsync.model.errors import GitsyncError, UsageError
 from gitsync.model.events import Notice
+from gitsync.state import layout
 from gitsync.state.client import Conflict
 from gitsync.state.record import Record, Target
 
@@ -62,7 +65,7 @@ async def mark_left_behind(runtime: Runtime, is_mine: Callable[[str], bool] = la
 
     The record of a child that has left Git goes once it has no objects.
     """
-    for record in await runtime.store.read_all():
+    for record in (records := await runtime.store.read_all()):
         if (
             record.is_spent
             and is_mine(record.name)
@@ -76,6 +79,36 @@ async def mark_left_behind(runtime: Runtime, is_mine: Callable[[str], bool] = la
         if due and (runtime.daemon or not record.status.daemon) and not await runtime.is_claimed(record):
             with suppress(Conflict):  # The other write brings a daemon back here.
                 await _write(runtime, record, replace(record, status=status.left_behind(record.status)))
+    if runtime.daemon or any(each.status.member for each in records):
+        with suppress(Conflict):
+            await _forget_former_fleets(runtime, await runtime.store.read_all(), is_mine)
+
+
+async def _forget_former_fleets(
+    runtime: Runtime, records: Sequence[Record], is_mine: Callable[[str], bool]
+) -> None:
+    """A fleet that has left leaves its targets behind. A record goes once targets have all its objects."""
+    by_fleet: defaultdict[str, list[Record]] = defaultdict(list)
+    for record in records:
+        by_fleet[fleet_of(record.name)].append(record)
+    for body in await runtime.store.client.of_sort(layout.STAGES):
+        name = layout.sort_of(body["metadata"]["name"])[1]
+        targets = [each for each in by_fleet[name] if each.status.member and not each.status.left_behind]
+        if not is_mine(name):
+            continue
+        if not (targets or name in runtime.registry.fleets.by_name) and (runtime.daemon or by_fleet[name]):
+            await runtime.store.client.delete(body["metadata"]["name"])
+        for record in (each for each in by_fleet[name] if each.status.left_behind and not each.damaged):
+            if _is_taken_over(record, targets):
+                await runtime.store.delete(record, keep_requests=record.name == name)
+
+
+def _is_taken_over(record: Record, targets: Sequence[Record]) -> bool:
+    beside = (each for each in targets if each.status.target.cluster == record.status.target.cluster)
+    taken: Mapping[object, object] = {key: it.uid for each in beside for key, it in each.inventory.items()}
+    return all(
+        each.hook or (each.uid and taken.get(key) == each.uid) for key, each in record.inventory.items()
+    )
 
 
 async def _has_moved(record: Record, destination: Destination) -> bool:
@@ -94,8 +127,8 @@ async def _has_moved(record: Record, destination: Destination) -> bool:
 
 
 def _name_on(app: str, cluster: str) -> str:
-    """No app's name has a dot."""
-    return f"{app[:56].rstrip('-')}.{digest([app, cluster])[:6]}"
+    """Only a fleet's targets have a dot in their names, and none ends like this."""
+    return f"{app[:56].rstrip('-.')}.{digest([app, cluster])[:6]}"
 
 
 async def _write(runtime: Runtime, stored: Record, record: Record) -> Record:

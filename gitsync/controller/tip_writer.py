@@ -33,7 +33,7 @@ class TipWriter:
     async def write(self) -> float | None:
         """Returns when to come back."""
         by_source: defaultdict[tuple[str, str | None], Apps] = defaultdict(list)
-        for app, memory in self._apps():
+        for app, memory in (each for each in self._apps() if not each[0].is_placed):
             by_source[app.repo, app.followed].append((app, memory))
         tips = {app.name: self._runtime.tips.of(app) for apps in by_source.values() for app, _ in apps}
         self._deadline = self._deadline or time.monotonic() + PATIENCE_SECONDS
@@ -66,8 +66,16 @@ class TipWriter:
         settings, registry = self._runtime.settings, self._runtime.registry
         if registry.trees and registry.trees.is_busy:
             return
-        sources = {(source_of(app), app.followed) for app in (*settings.apps, *registry.apps.values())}
-        names = {tip_name(*source, str(shard)) for source in sources for shard in range(settings.shards)}
+        apps = (
+            *settings.apps,
+            *registry.apps.values(),
+            *(each.app for each in registry.fleets.by_name.values()),
+        )
+        sources, writers = (
+            {(source_of(app), app.followed) for app in apps},
+            (*range(settings.shards), layout.STAGES),
+        )
+        names = {tip_name(*source, str(writer)) for source in sources for writer in writers}
         for body in await self._client.of_sort(layout.REPO):
             if body["metadata"]["name"] not in names:
                 await self._client.delete(body["metadata"]["name"])

@@ -28,6 +28,7 @@ from gitsync.model.events import (
     Notice,
     ObjectWritten,
     Rendered,
+    StageChanged,
     SyncFinished,
     SyncStarted,
     Waiting,
@@ -150,6 +151,8 @@ class _EventLog:
                     return level
                 if event.outcome in _OUTCOME_LEVELS:
                     return self._once(level, (SyncFinished, event.app), (event.commit, event.message))
+            case StageChanged() if event.outcome is not Outcome.APPLIED:
+                return logging.INFO
             case Alert():
                 return _ALERT_LEVELS.get(event.kind, logging.INFO)
         return logging.DEBUG
@@ -199,6 +202,8 @@ def sentence(event: Event) -> str:
         case SyncFinished():
             ending = f"{event.outcome} after {format_duration(event.seconds)}{_counts(event)}"
             return _joined(f"Sync{_at(event, 'of')}: {ending}", event.message)
+        case StageChanged():
+            return f"Stage {event.stage}, {short(event.commit.revision)}: {event.message}"
         case Alert():
             causes = (f"{key}: {cause}" for key, cause in event.causes if cause not in event.message)
             details = _few([*map(_change, event.changes), *causes])

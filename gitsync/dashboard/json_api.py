@@ -54,8 +54,15 @@ class JsonApi:
 
 def _redacted(view: AppView) -> Json:
     """Our own words and the app's name stay whole, even where a Secret happens to hold the same word."""
-    app, hide = view.as_json(), functools.cache(redact)
+    return _hidden(view.as_json(), functools.cache(redact))
+
+
+def _hidden(app: Json, hide: Callable[[str], str]) -> Json:
     app["message"] = hide(app["message"])
+    for stage in app["stages"]:
+        stage["waitingFor"] = hide(stage["waitingFor"])
+    for target in (*app["targets"], *(each for stage in app["stages"] for each in stage["targets"])):
+        _hidden(target, hide)
     for item in (*app["objects"], *app["held"]):
         item.update({key: hide(text) for key, text in item.items() if key != "health"})
     return app

@@ -71,7 +71,7 @@ components:
     App:
       type: object
       required: [name, sync, health, revision, healthyRevision, message, leftBehind, objects,
-                 parent, stateNamespace, pinnedRevision, held, since]
+                 parent, stateNamespace, pinnedRevision, held, since, cluster, stages, targets]
       properties:
         name: {type: string}
         sync:
@@ -108,6 +108,41 @@ components:
           type: [string, "null"]
           format: date-time
           description: When `sync` or `health` last changed.
+        cluster:
+          type: [string, "null"]
+          description: Of a target of a fleet, the name of its cluster.
+        stages:
+          type: array
+          items: {$ref: "#/components/schemas/Stage"}
+        targets:
+          type: array
+          description: Those of a fleet that are in no stage, as it has none or they are left behind.
+          items: {$ref: "#/components/schemas/App"}
+    Stage:
+      type: object
+      required: [name, revision, healthyRevision, waitingFor, until, nextRevision, health, targets]
+      properties:
+        name: {type: string}
+        revision:
+          type: [string, "null"]
+          description: The one that its targets run, or are being given.
+        healthyRevision:
+          type: [string, "null"]
+          description: The last one that was healthy on all its targets.
+        waitingFor:
+          type: string
+          description: Empty once the newest revision has passed it.
+        until:
+          type: [string, "null"]
+          format: date-time
+          description: The end of the soak.
+        nextRevision:
+          type: [string, "null"]
+          description: The one that has passed the stage before, and waits to enter this one.
+        health: {$ref: "#/components/schemas/Health"}
+        targets:
+          type: array
+          items: {$ref: "#/components/schemas/App"}
     ObjectId:
       type: object
       required: [group, kind, namespace, name]

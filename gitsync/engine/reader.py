@@ -71,8 +71,14 @@ class AppReader:
         return Answer(listed | {"items": shown}, _version(others, ""), has_own)
 
     async def release(self, name: str, wanted: Release) -> Release:
-        record, key = await self._record(), await self._runtime.key(create=not self._runtime.setup.is_preview)
-        wanted = replace(wanted, values=recipes.sealed(wanted.values, key))
+        key = await self._runtime.key(create=not self._runtime.setup.is_preview)
+        return await self._numbered(name, replace(wanted, values=recipes.sealed(wanted.values, key)))
+
+    async def is_next(self, release: Release) -> bool:
+        return (await self._numbered(release.chart.partition("/")[0], release)).number == release.number
+
+    async def _numbered(self, name: str, wanted: Release) -> Release:
+        record = await self._record()
         if counted := self._counted(wanted, record):
             return counted
         if (former := await self._former_app(wanted.chart)) and (counted := self._counted(wanted, former)):

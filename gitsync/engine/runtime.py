@@ -65,7 +65,8 @@ class Runtime:
         self._key = KeyKeeper(api, namespace)
         self._pod_namespace = pod_namespace()
         self._state_namespace_made, self._state_namespace_lock = False, asyncio.Lock()
-        self.registry.configure(self.settings.apps)
+        self.registry.fleets.follows_stages = daemon
+        self.registry.configure(self.settings)
 
     def cluster(self, ref: ClusterRef | None) -> ClusterView:
         if ref not in self.clusters:
@@ -90,7 +91,7 @@ class Runtime:
         target = Target(
             repo=urls.display(app.repo),
             source=source_of(app),
-            ref=app.followed,
+            ref=app.recorded_ref,
             path=app.path,
             namespace=namespace,
             values=() if self.configured_in else app.helm.values_files,
@@ -112,7 +113,7 @@ class Runtime:
         known = Target(
             repo=urls.display(app.repo),
             source=source_of(app),
-            ref=app.followed,
+            ref=app.recorded_ref,
             path=app.path,
             cluster="unknown",
         )
@@ -199,7 +200,7 @@ async def open_runtime(setup: Setup, listener: Listener, *, daemon: bool = False
         stack.push_async_callback(api.close)
         tips = Tips(listener, setup.stdin, setup.mirrors_with(setup.settings))
         stack.push_async_callback(tips.close)
-        if not daemon and len(setup.settings.apps) == 1:
+        if not daemon and len(setup.settings.apps) == 1 and not setup.settings.apps[0].is_fleet:
             tips.fetch_once(setup.settings.apps[0])  # Git works while the credentials load.
         default = await api.default_namespace()
         namespace = setup.state_namespace or setup.settings.state_namespace or default

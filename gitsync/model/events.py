@@ -86,6 +86,7 @@ class AlertKind(StrEnum):
     HELD = "held"
     RECOVERED = "recovered"
     HEALTHY = "healthy"
+    STAGE = "stage"
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,7 +106,21 @@ class Alert:
     parents: tuple[str, ...] = ()  # of an app that is declared in Git; the root first
 
 
-Event = Fetched | Rendered | SyncStarted | ObjectWritten | Notice | Waiting | SyncFinished | Alert
+@dataclass(frozen=True, slots=True)
+class StageChanged:
+    """Where one revision is in one stage. `held` means that it waits to enter."""
+
+    app: str
+    repo: str
+    stage: str
+    commit: Commit
+    outcome: Outcome
+    message: str
+
+
+Event = (
+    Fetched | Rendered | SyncStarted | ObjectWritten | Notice | Waiting | SyncFinished | Alert | StageChanged
+)
 
 # Called on the event loop, so it must return at once.
 Listener = Callable[[Event], None]

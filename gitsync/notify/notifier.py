@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 
 from gitsync.config.notifications import Notification
-from gitsync.model.events import Alert, Event, SyncFinished, SyncStarted
+from gitsync.model.events import Alert, Event, StageChanged, SyncFinished, SyncStarted
 from gitsync.notify.receiver import OnDelivery, Receiver
 from gitsync.notify.slack import Slack
 from gitsync.notify.statuses import CommitStatuses
@@ -29,7 +29,7 @@ class Notifier:
         self.reconfigure(notifications)
 
     def __call__(self, event: Event) -> None:
-        if isinstance(event, Alert | SyncStarted | SyncFinished):
+        if isinstance(event, Alert | SyncStarted | SyncFinished | StageChanged):
             for receiver in self._receivers.values():
                 receiver.offer(event)
 

@@ -32,6 +32,7 @@ _TITLES = {
     AlertKind.HELD: "Held",
     AlertKind.RECOVERED: "Recovered",
     AlertKind.HEALTHY: "Healthy",
+    AlertKind.STAGE: "Stage",
 }
 
 

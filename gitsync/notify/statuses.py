@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import orjson
 
+from gitsync.config.names import fleet_of
 from gitsync.config.notifications import Notification
-from gitsync.model.events import Event, SyncFinished, SyncStarted
+from gitsync.model.events import Event, StageChanged, SyncFinished, SyncStarted
 from gitsync.model.redact import redact
 from gitsync.model.status import Outcome
 from gitsync.notify.http import Reply, Unavailable
@@ -38,16 +39,23 @@ class CommitStatuses(Receiver):
         super().__init__(settings, on_delivery)
         self._host = HOSTS[settings.type]
         self._latest: dict[str, _Status] = {}
+        self._pending: dict[tuple[str, str], bool] = {}  # by stage and URL
         # By app and URL, so that a status which is already out of date is never sent.
         self._waiting: dict[tuple[str, str], _Status] = {}
 
     def offer(self, event: Event) -> None:
-        if not (isinstance(event, SyncStarted | SyncFinished) and self.hears_of(event.app)):
+        if not (
+            isinstance(event, SyncStarted | SyncFinished | StageChanged)
+            and self.hears_of(event.app, fleet_of(event.app))
+        ):
             return
         is_commit = re.fullmatch("[0-9a-f]{40}", event.commit.revision)
         if not (is_commit and (url := statuses_url(self.settings, event.repo))):
             return
         status = _Status(f"{url}/{event.commit.revision}", *_describe(event))
+        if isinstance(event, StageChanged):
+            self._offer_stage(f"{event.app}/{event.stage}", status, event.outcome)
+            return
         latest = self._latest.get(event.app)
         if not _is_news(status, latest, event):
             return
@@ -55,6 +63,16 @@ class CommitStatuses(Receiver):
             self._queue(event.app, _Status(latest.url, *_OUTCOMES[Outcome.SUPERSEDED]))
         self._latest[event.app] = status
         self._queue(event.app, status)
+
+    def _offer_stage(self, context: str, status: _Status, outcome: Outcome) -> None:
+        """Several commits may be on their way to one stage. Most in a monorepo are nothing to it."""
+        was_pending = self._pending.pop((context, status.url), False)
+        if status.state in ("running", "held"):
+            self._pending[context, status.url] = True
+            if len(self._pending) > MAX_QUEUED:
+                del self._pending[next(iter(self._pending))]
+        if was_pending or outcome not in (Outcome.APPLIED, Outcome.SUPERSEDED):
+            self._queue(context, status)
 
     def _queue(self, app: str, status: _Status) -> None:
         self._waiting[app, status.url] = status
@@ -85,12 +103,15 @@ class CommitStatuses(Receiver):
         await self.client.post(status.url, orjson.dumps(body), headers, _check)
 
 
-def _describe(event: SyncStarted | SyncFinished) -> tuple[State, str]:
+def _describe(event: SyncStarted | SyncFinished | StageChanged) -> tuple[State, str]:
     if isinstance(event, SyncStarted):
         return _OUTCOMES[Outcome.RUNNING]
     state, text = _OUTCOMES[event.outcome]
-    if state in ("failure", "held") and event.message:
-        text = _UNSUPPORTED.sub("?", " ".join(redact(f"{text}: {event.message}").split()))
+    if isinstance(event, StageChanged):
+        text = event.message
+    elif state in ("failure", "held") and event.message:
+        text = f"{text}: {event.message}"
+    text = _UNSUPPORTED.sub("?", " ".join(redact(text).split()))
     return state, text if len(text) <= MAX_DESCRIPTION else text[: MAX_DESCRIPTION - 3] + "..."
 
 

@@ -43,5 +43,8 @@ class ClusterReader(Protocol):
     async def release(self, name: str, wanted: Release) -> Release:
         """With the number and the missed lookups that these inputs have, or get."""
 
+    async def is_next(self, release: Release) -> bool:
+        """Whether the inputs of another app's release would get the same number here."""
+
     async def still_hold(self, reads: Reads, *, has_failed: bool) -> bool:
         """Whether the objects and releases are as that render found them."""

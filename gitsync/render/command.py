@@ -33,7 +33,7 @@ async def run_command(job: Job, command: Command, start: Found) -> Part:
     directory = start.path if start.is_directory else posixpath.dirname(start.path)
     layout = await job.checkout.in_thread(_copy, job.checkout, directory, command.inputs, app.exclude)
     job.damaged += (await asyncio.to_thread(damage_in, layout.files)).values()
-    env = {"PATH": os.environ.get("PATH", os.defpath), "GITSYNC_APP": app.name}
+    env = {"PATH": os.environ.get("PATH", os.defpath), "GITSYNC_APP": job.app_name}
     env |= {"GITSYNC_NAMESPACE": app.namespace or "", **command.env}
     name, shown = posixpath.basename(program), directory or "."
     with job.reads.reading(Subject(Kind.COMMAND, name)):

@@ -74,7 +74,7 @@ async def _template(job: Job, files: ChartFiles, shown: str, base: str, in_repos
         crds=lambda: (data for path, data in every_file(files, shown) if _IN_CRDS.match(path)),
     )
 
-    namespace = await job.cluster.namespace() if job.cluster else job.app.namespace or "default"
+    namespace = await job.namespace() or "default"
     argv = [str(find_program("helm")), "template", _release_name(job), "./chart", f"--namespace={namespace}"]
     argv += [each.option(file) for each, file in zip(values, values_files, strict=True)]
     argv += [] if job.app.helm.crds == "skip" else ["--include-crds"]
@@ -109,7 +109,7 @@ async def _template(job: Job, files: ChartFiles, shown: str, base: str, in_repos
     try:
         part = await run(None)
         if usage.is_random or lookups.has_stand_ins:
-            await with_probes(part, run, usage.functions, f"{job.app.name}/{folder}")
+            await with_probes(part, run, usage.functions, f"{job.app_name}/{folder}")
     finally:
         if job.cluster:
             job.reads.note(Subject(Kind.RELEASE, release.chart), Read.of(lookups.release))
@@ -136,7 +136,7 @@ async def _release(job: Job, files: ChartFiles, values: list[Value], folder: str
 
 
 def _release_name(job: Job) -> str:
-    name = job.app.helm.release_name or job.app.name
+    name = job.app.helm.release_name or job.app_name
     if not _RELEASE_NAME.fullmatch(name):
         fix = "Set `helm.releaseName` to at most 53 lower-case letters, digits and dashes."
         raise refusal("", f"{name!r} cannot name a Helm release", fix)

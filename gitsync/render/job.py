@@ -7,11 +7,12 @@ from enum import Enum, auto
 from typing import TypeVar
 
 from gitsync.config.app import App
+from gitsync.config.names import fleet_of
 from gitsync.model.errors import ManifestError, Problem
 from gitsync.render.checkout import Checkout
 from gitsync.render.cluster import ClusterReader
 from gitsync.render.damage import Damage
-from gitsync.render.reads import CAPABILITIES, Capabilities, Read, Recorder
+from gitsync.render.reads import CAPABILITIES, Capabilities, Kind, Read, Recorder, Subject
 from gitsync.source.charts import Charts
 
 CapabilitySource = Callable[[], Awaitable[Capabilities]]
@@ -52,6 +53,16 @@ class Job:
         capabilities = self.reads.capabilities or (await self.source() if self.source else None)
         self.reads.note(CAPABILITIES, Read.of(capabilities))
         return capabilities
+
+    async def namespace(self) -> str | None:
+        namespace = await self.cluster.namespace() if self.cluster else self.app.namespace
+        self.reads.note(Subject(Kind.NAMESPACE), Read.of(namespace))
+        return namespace
+
+    @property
+    def app_name(self) -> str:
+        """The same for all targets of a fleet."""
+        return fleet_of(self.app.name)
 
     def branch(self) -> "Job":
         """For a piece of the render that keeps its own account of what it read."""

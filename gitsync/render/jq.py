@@ -21,7 +21,7 @@ async def with_ignored_fields(job: Job, manifests: list[Manifest]) -> list[Manif
         return manifests
     manifests, namespace = (
         list(manifests),
-        await job.cluster.namespace() if job.cluster else job.app.namespace,
+        await job.namespace(),
     )
     keys = [ObjectId.of(each.body) for each in manifests]
     keys = [key._replace(namespace=key.namespace or namespace or "") for key in keys]

@@ -96,7 +96,7 @@ async def build_kustomization(job: Job, directory: str, nested: bool) -> Part:
         quoted = await _quoted_fields(job, top.file, references, bodies, layout, has_charts)
         part = await asyncio.to_thread(read_output, job, output, "kustomize", tracer, quoted)
         if charts and charts.usage.is_random:
-            owner = f"{job.app.name}/{directory if nested else ''}"
+            owner = f"{job.app_name}/{directory if nested else ''}"
             await with_probes(part, probe, charts.usage.functions, owner)
     if not part.manifests:
         part.has_empty_list = await asyncio.to_thread(_has_empty_list, references, layout)

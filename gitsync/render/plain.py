@@ -130,7 +130,7 @@ class Parser:
         app = job.app
         # Plaintext is not shared: an app's masks learn its secrets as it decrypts them.
         self._scope = repr(
-            (variables_of(app), app.argocd is None, app.decryption, app.decryption and app.name)
+            (variables_of(app), app.argocd is None, app.decryption, app.decryption and job.app_name)
         )
         self.parts: dict[str, Part] = {}
         self.encrypted: list[tuple[Found, bytes]] = []

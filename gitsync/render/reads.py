@@ -48,6 +48,7 @@ class Kind(Enum):
     COMMAND = auto()
     OBJECT = auto()  # named by a Lookup
     AWAITED = auto()  # an object or key that the settings name, and that is still to come
+    NAMESPACE = auto()  # the app's, which is its version
     RELEASE = auto()  # its version is the Release
 
 

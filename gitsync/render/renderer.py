@@ -2,12 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from weakref import WeakValueDictionary
 
 from gitsync.config.app import App
+from gitsync.config.names import fleet_of
 from gitsync.model.errors import GitsyncError, ManifestError, Problem
 from gitsync.model.events import Listener, Rendered
 from gitsync.model.masks import Masks
@@ -21,6 +22,7 @@ from gitsync.render.pipeline import Build, Pipeline
 from gitsync.render.plain import ParsedFiles
 from gitsync.render.reads import Capabilities, Reads
 from gitsync.render.result import Part, Render, RenderFailed
+from gitsync.render.siblings import Siblings
 from gitsync.source.charts import Charts
 from gitsync.source.threads import HostNeeded, in_thread, offline
 from gitsync.source.tree import Entry, Tree
@@ -74,6 +76,7 @@ class _Memory:
     outcomes: list[_Outcome] = field(default_factory=list)  # the last used comes first
     flights: dict[tuple[str, Entry | None, bool], _Flight] = field(default_factory=dict)
     prepared: tuple[tuple[App, Entry | None], Prepared] | None = None
+    siblings: list[Siblings] = field(default_factory=list)  # under its last settings, and the ones before
 
     def prepare(self, app: App, tree: Tree) -> tuple[App, Tree]:
         """Blocks, but only for an imported app at a new revision."""
@@ -87,8 +90,7 @@ class _Memory:
     def settings_of(self, app: App) -> str:
         # As JSON, because in Python `true` equals `1`.
         if app is not self.app:
-            names = _SETTINGS | ({"ignore"} if any(rule.jq for rule in app.ignore) else set())
-            self.app, self.settings = app, app.model_dump_json(include=names)
+            self.app, self.settings = app, app.model_dump_json(include=_settings_in(app))
         return self.settings
 
     def keep(self, outcome: _Outcome) -> None:
@@ -97,6 +99,15 @@ class _Memory:
         renders = [other for other in recent if isinstance(other.result, Render)][:RENDERS_KEPT]
         failures = [other for other in recent if not isinstance(other.result, Render)][:1]
         self.outcomes = [other for other in recent if other in renders or other in failures]
+
+
+def _tell(ended: Callable[[Render | None], None], task: asyncio.Task[_Outcome]) -> None:
+    result = None if task.cancelled() or task.exception() else task.result().result
+    ended(result if isinstance(result, Render) else None)
+
+
+def _settings_in(app: App) -> set[str]:
+    return _SETTINGS | ({"ignore"} if any(rule.jq for rule in app.ignore) else set())
 
 
 class Renderer:
@@ -111,11 +122,12 @@ class Renderer:
         self._apps: dict[str, _Memory] = {}
         self._parsed_files: ParsedFiles = WeakValueDictionary()
         self._masks: WeakValueDictionary[str, Masks] = WeakValueDictionary()
+        self._siblings: WeakValueDictionary[tuple[str, str, bool], Siblings] = WeakValueDictionary()
         self._turns = asyncio.Semaphore(MAX_RUNNING)
 
     def masks(self, app_name: str) -> Masks:
-        """Each render of the app adds to them, be it a failed one."""
-        return self._masks.setdefault(app_name, Masks())
+        """Each render of the app adds to them, be it a failed one. A fleet's targets share theirs."""
+        return self._masks.setdefault(fleet_of(app_name), Masks())
 
     async def render(
         self,
@@ -150,6 +162,14 @@ class Renderer:
                 memory.keep(outcome)
             return outcome.deliver()
         key = settings, tree.entry(""), capabilities is None
+        siblings = (
+            self._siblings_of(app, memory, cluster is None)
+            if app.member and key not in memory.flights
+            else None
+        )
+        if siblings and (render := await siblings.render_for(app, tree, capabilities, cluster)):
+            memory.keep(_Outcome(settings, render.reads, render, {}, {}))
+            return render
         if key not in memory.flights:
             job = Job(
                 app,
@@ -164,6 +184,8 @@ class Renderer:
                 memory.flights[key] = _Flight(
                     job, asyncio.create_task(self._render(job, memory, settings, copies))
                 )
+            if siblings:
+                memory.flights[key].task.add_done_callback(partial(_tell, siblings.follow(tree)))
         flight = memory.flights[key]
         flight.callers += 1
         try:
@@ -175,6 +197,17 @@ class Renderer:
                 # Nobody wants it any more: end its programs, and see its folder removed.
                 if flight.task.cancel():
                     await asyncio.gather(flight.task, return_exceptions=True)
+
+    def _siblings_of(self, app: App, memory: _Memory, is_offline: bool) -> Siblings:
+        """Other renders note it among their reads if they use the namespace."""
+        names = _settings_in(app) - (set() if app.argocd or app.flux else {"namespace"})
+        siblings = self._siblings.setdefault(
+            (fleet_of(app.name), app.model_dump_json(include=names), is_offline), Siblings()
+        )
+        memory.siblings = [siblings, *(each for each in memory.siblings if each is not siblings)][
+            :RENDERS_KEPT
+        ]
+        return siblings
 
     def is_unchanged_in(self, app: App, tree: Tree) -> bool:
         """Whether all that the app's last render read, be it a failed one, is the same in this tree."""

@@ -210,8 +210,9 @@ class Repository:
             previous = last.tree if last and isinstance(last.tree, ListedTree) else None
             tree = GitTree(self, commit.id, root_id, objects.read_directories(reader, root_id, previous))
             history = objects.read_history(reader, commit, last.parents if last else {})
-        if commit.id not in self._recent:
-            self._recent.append(commit.id)
+        with suppress(ValueError):  # One that a stage still polls for stays among them.
+            self._recent.remove(commit.id)
+        self._recent.append(commit.id)
         snapshot = self._last = Snapshot(objects.describe(commit), tree, history)
         return snapshot
 

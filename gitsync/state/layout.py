@@ -13,6 +13,7 @@ IMAGES = "images"
 INVENTORY = "inventory"
 REPO = "repo"
 REQUESTS = "requests"
+STAGES = "stages"
 WAKE = "wake"
 KEY = "key"
 PROCESS = "process"
@@ -32,7 +33,7 @@ def sort_of(name: str) -> tuple[str, str]:
 def is_reserved(object_id: ObjectId) -> bool:
     """Whether this name, in a state namespace, is one of ours."""
     sorts = {
-        ("", "ConfigMap"): (APP, IMAGES, INVENTORY, REPO, REQUESTS, WAKE),
+        ("", "ConfigMap"): (APP, IMAGES, INVENTORY, REPO, REQUESTS, STAGES, WAKE),
         ("", "Secret"): (KEY,),
         ("coordination.k8s.io", "Lease"): (PROCESS, SHARD),
     }.get(object_id.type, ())

@@ -2,19 +2,24 @@
 
 import asyncio
 import difflib
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
 
 from gitsync.cluster.api import Api
 from gitsync.cluster.discovery import CONFIG_MAPS, LEASES
+from gitsync.config.names import fleet_of
+from gitsync.model.commit import Commit
 from gitsync.model.errors import StateError, UsageError
 from gitsync.model.objects import Json, ObjectId
-from gitsync.model.status import Health, SyncStatus, Verdict
+from gitsync.model.status import Health, SyncStatus, Verdict, overall
 from gitsync.state import encoding, layout, leases, tips
 from gitsync.state.client import StateClient, StateForbidden
+from gitsync.state.fleet_status import fleet_status, healthy_in, in_its_stage
 from gitsync.state.record import Record, Status
-from gitsync.state.requests import Requests, decode_requests
+from gitsync.state.requests import Requests, cached_requests, decode_requests, of_stage
+from gitsync.state.stages import Progress, StageProgress, decode_progress
 from gitsync.state.tips import Tip
 
 DaemonState = Literal["running", "down", "none"]
@@ -29,6 +34,23 @@ class AppView:
     requests: Requests
     # The record's status with the inherited tip and any suspension laid over it. Show this one.
     status: Status
+    # Of a fleet, whose record and status stand for those of its targets.
+    progress: Progress | None = None
+    targets: tuple["AppView", ...] = ()
+    stages: tuple["StageView", ...] = ()
+
+    def stage(self, name: str) -> "StageView":
+        if found := next((each for each in self.stages if each.name == name), None):
+            return found
+        known = (
+            f"It has: {', '.join(each.name for each in self.stages)}" if self.stages else "Leave out --stage"
+        )
+        raise UsageError(f"app {self.name} has no stage {name}. {known}")
+
+    @property
+    def members(self) -> list["AppView"]:
+        """The targets that it has now. For an app that is no fleet, itself."""
+        return [each for each in self.targets if not each.status.left_behind] if self.progress else [self]
 
     @property
     def revision(self) -> str | None:
@@ -41,6 +63,10 @@ class AppView:
     @property
     def ok(self) -> bool:
         return self.status.sync is SyncStatus.SYNCED and self.status.health is Health.HEALTHY
+
+    @property
+    def has_daemon(self) -> bool:
+        return self.status.daemon and not self.status.left_behind
 
     @property
     def pinned_to(self) -> str | None:
@@ -83,6 +109,50 @@ class AppView:
             "pinnedRevision": self.pinned_to,
             "held": [key._asdict() for key in self.record.held()],
             "since": self.status.since.isoformat() if self.status.since else None,
+            "cluster": (self.status.member and self.status.member.cluster) or None,
+            "stages": [each.as_json() for each in self.stages],
+            "targets": [
+                each.as_json() for each in self.targets if each.status.left_behind or not self.stages
+            ],
+        }
+
+
+@dataclass(frozen=True)
+class StageView:
+    progress: StageProgress
+    of_fleet: Progress
+    requests: Requests
+    targets: tuple[AppView, ...]
+
+    @property
+    def name(self) -> str:
+        return self.progress.name
+
+    @property
+    def commit(self) -> Commit | None:
+        return self.of_fleet.commit(self.progress.revision)
+
+    @property
+    def offered(self) -> Commit | None:
+        return self.of_fleet.commit(self.progress.offered)
+
+    @property
+    def health(self) -> Health:
+        return (
+            overall(Verdict(each.status.health) for each in self.targets) if self.targets else Health.UNKNOWN
+        )
+
+    def as_json(self) -> Json:
+        healthy, stage = self.of_fleet.commit(healthy_in(self.progress)), self.progress
+        return {
+            "name": self.name,
+            "revision": self.commit and self.commit.revision,
+            "healthyRevision": healthy and healthy.revision,
+            "waitingFor": stage.waiting_for,
+            "until": stage.until.isoformat() if stage.until else None,
+            "nextRevision": self.offered and self.offered.revision,
+            "health": self.health.value,
+            "targets": [each.as_json() for each in self.targets],
         }
 
 
@@ -93,7 +163,12 @@ class Overview:
         self._config_maps, self._leases = config_maps, lease_client
         self._records: dict[ObjectId, Record] = {}
         self._tips: dict[str, list[Tip]] = {}
+        self._progress: dict[tuple[str, str], Progress] = {}
+        # The names of the records, by their namespace and what comes before any dot.
+        self._names: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
         self._change = asyncio.Event()
+        for object_id in config_maps.all_cached():
+            self._changed(object_id)
         config_maps.listeners.append(self._changed)
 
     @classmethod
@@ -128,8 +203,15 @@ class Overview:
 
     def _changed(self, object_id: ObjectId) -> None:
         self._records.pop(object_id, None)
-        if layout.sort_of(object_id.name)[0] == layout.REPO:
-            self._tips.pop(object_id.namespace, None)
+        (sort, name), namespace = layout.sort_of(object_id.name), object_id.namespace
+        if sort == layout.REPO:
+            self._tips.pop(namespace, None)
+        elif sort == layout.STAGES:
+            self._progress.pop((name, namespace), None)
+        elif sort == layout.APP and self._config_maps.cached(object_id.name, namespace):
+            self._names[fleet_of(name), namespace].add(name)
+        elif sort == layout.APP:
+            self._names[fleet_of(name), namespace].discard(name)
         self._change.set()
         self._change = asyncio.Event()
 
@@ -138,45 +220,101 @@ class Overview:
         return self._change
 
     def names(self) -> list[tuple[str, str]]:
-        """Each app's name and state namespace."""
+        """Each app's name and state namespace. A fleet stands for its targets."""
+        fleets = set(self._of_sort(layout.STAGES))
+        return sorted(
+            fleets
+            | {each for each in self._of_sort(layout.APP) if (fleet_of(each[0]), each[1]) not in fleets}
+        )
+
+    def places_of(self, name: str) -> list[str]:
+        """The state namespaces that have this app or target."""
+        return sorted(
+            {
+                place
+                for sort in (layout.APP, layout.STAGES)
+                for other, place in self._of_sort(sort)
+                if other == name
+            }
+        )
+
+    def _of_sort(self, wanted: str) -> list[tuple[str, str]]:
         sorts = ((layout.sort_of(key.name), key.namespace) for key in self._config_maps.all_cached())
-        return sorted((name, namespace) for (sort, name), namespace in sorts if sort == layout.APP)
+        return [(name, namespace) for (sort, name), namespace in sorts if sort == wanted]
 
     def apps(self) -> list[AppView]:
         return [view for name, namespace in self.names() if (view := self.find(name, namespace))]
 
     def app(self, name: str) -> AppView:
         """Raises UsageError if there is no such app, or one in each of several namespaces."""
-        names = self.names()
-        places = [namespace for other, namespace in names if other == name]
+        places = self.places_of(name)
         if len(places) > 1:
             raise UsageError(
                 f"app {name} is recorded in {', '.join(places)}. Choose one with --state-namespace"
             )
         if places and (view := self.find(name, places[0])):
             return view
-        near = difflib.get_close_matches(name, [other for other, _ in names], n=1)
+        near = difflib.get_close_matches(name, [other for other, _ in self.names()], n=1)
         hint = f"Did you mean {near[0]}?" if near else "`gitsync status` lists the apps"
         raise UsageError(f"there is no app named {name}. {hint}")
 
     def find(self, name: str, namespace: str) -> AppView | None:
-        body = self._config_maps.cached(layout.name_of(layout.APP, name), namespace)
-        if body is None:
-            return None
         try:
-            record = self._record(body)
-            requests = decode_requests(
-                self._config_maps.cached(layout.name_of(layout.REQUESTS, name), namespace)
-            )
-            status = tips.inherit(name, record.status, self.tips(namespace))
+            is_fleet = self._config_maps.cached(layout.name_of(layout.STAGES, name), namespace)
+            return self._fleet(name, namespace) if is_fleet else self._single(name, namespace)
         except StateError as error:
             status = Status(sync=SyncStatus.FAILED, message=str(error))
             return AppView(name, namespace, Record(name, status), Requests(), status)
+
+    def has_leftovers(self, fleet: str, namespace: str) -> bool:
+        records = (self.record(name, namespace) for name in self._names[fleet, namespace])
+        return any(each and each.status.left_behind for each in records)
+
+    def _single(self, name: str, namespace: str) -> AppView | None:
+        if (body := self._config_maps.cached(layout.name_of(layout.APP, name), namespace)) is None:
+            return None
+        record = self._record(body)
+        status, member = tips.inherit(name, record.status, self.tips(namespace)), record.status.member
+        requests = cached_requests(self._config_maps, name, member.stage if member else None, namespace)
+        if member and not requests.pin:
+            status = in_its_stage(name, status, self._progress_of(fleet_of(name), namespace))
         if record.damaged:
             status = status.but(message="its inventory cannot be read whole; the next sync rebuilds it")
-        if suspension := requests.suspension(datetime.now(UTC)):
-            status = status.but(sync=SyncStatus.SUSPENDED, message=suspension.describe())
-        return AppView(name, namespace, record, requests, status)
+        return AppView(name, namespace, record, requests, _with_suspension(status, requests))
+
+    def _fleet(self, name: str, namespace: str) -> AppView:
+        progress = self._progress_of(name, namespace)
+        asked = self._config_maps.cached(layout.name_of(layout.REQUESTS, name), namespace)
+        targets = {
+            each: view
+            for each in sorted(self._names[name, namespace])
+            if (view := self._single(each, namespace))
+        }
+        living = {each: view for each, view in targets.items() if not view.status.left_behind}
+        stages = tuple(
+            StageView(
+                stage,
+                progress,
+                of_stage(asked, stage.name),
+                tuple(living[each] for each in stage.targets if each in living),
+            )
+            for stage in progress.stages
+            if stage.name
+        )
+        status, requests = (
+            fleet_status(progress, {each: view.status for each, view in targets.items()}),
+            decode_requests(asked),
+        )
+        shown = _with_suspension(status, requests)
+        return AppView(
+            name, namespace, Record(name, status), requests, shown, progress, tuple(targets.values()), stages
+        )
+
+    def _progress_of(self, name: str, namespace: str) -> Progress:
+        if (name, namespace) not in self._progress:
+            body = self._config_maps.cached(layout.name_of(layout.STAGES, name), namespace)
+            self._progress[name, namespace] = decode_progress(body)
+        return self._progress[name, namespace]
 
     def record(self, name: str, namespace: str) -> Record | None:
         """None also for one in a newer format."""
@@ -184,21 +322,22 @@ class Overview:
         return self._record(body) if body and layout.is_readable(body) else None
 
     def records(self) -> dict[str, Record]:
-        return {name: record for name, namespace in self.names() if (record := self.record(name, namespace))}
+        found = self._of_sort(layout.APP)
+        return {name: record for name, namespace in sorted(found) if (record := self.record(name, namespace))}
 
     def descendants(self, view: AppView) -> list[AppView]:
-        """Each after its parent."""
+        """Each after its parent. Those of a fleet's targets are the fleet's too."""
         below: dict[str | None, list[str]] = {}
-        for name, namespace in self.names():
-            if (
-                namespace == view.state_namespace
-                and (record := self.record(name, namespace))
-                and record.status.lineage
-            ):
-                below.setdefault(record.status.lineage.parent, []).append(name)
-        found, pending = [], below.pop(view.name, [])[::-1]
+        listed = set(self.names())
+        for name, namespace in sorted(self._of_sort(layout.APP)):
+            record = self.record(name, namespace) if namespace == view.state_namespace else None
+            if record and record.status.lineage:
+                shown = name if (name, namespace) in listed else fleet_of(name)
+                below.setdefault(record.status.lineage.parent, []).append(shown)
+        found: dict[str, None] = {}
+        pending = [name for each in (view, *view.targets) for name in below.pop(each.name, [])][::-1]
         while pending:
-            found.append(name := pending.pop())
+            found[name := pending.pop()] = None
             pending += below.pop(name, [])[::-1]
         return [
             each for name in found if name != view.name and (each := self.find(name, view.state_namespace))
@@ -255,3 +394,8 @@ class Overview:
             return "down"
         places = {view.state_namespace for view in views}
         return "running" if (alive & places if views else alive) else "none"
+
+
+def _with_suspension(status: Status, requests: Requests) -> Status:
+    suspension = requests.suspension(datetime.now(UTC))
+    return status.but(sync=SyncStatus.SUSPENDED, message=suspension.describe()) if suspension else status

@@ -8,6 +8,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
+from gitsync.config.applying import ClusterRef
 from gitsync.model.changes import Action, Change
 from gitsync.model.commit import Commit
 from gitsync.model.objects import Json, ObjectId
@@ -35,6 +36,15 @@ class Target(Stored):
     cluster: str = ""  # the address of another cluster; empty for the one that holds the state
     cluster_ref: dict[str, str | None] | None = None  # its kubeconfig and context, for `uninstall`
     service_account: str | None = None  # the user that is impersonated
+
+    def as_settings(self) -> dict[str, object]:
+        """The fields of an App that lead here."""
+        return {
+            "path": self.path,
+            "namespace": self.namespace or None,
+            "cluster": ClusterRef(**self.cluster_ref) if self.cluster_ref else None,
+            "service_account": self.service_account and "/".join(self.service_account.split(":")[2:]),
+        }
 
 
 class Attempt(Stored):
@@ -97,6 +107,23 @@ class Lineage(Stored):
     is_gone: bool = False
 
 
+class Waiting(Stored):
+    """The newest commit, where something keeps it out and it would change the app."""
+
+    commit: Commit
+    because: str
+    error: str = ""  # why it would fail
+
+
+class Membership(Stored):
+    """Of an app that is one target of a fleet."""
+
+    stage: str = ""
+    cluster: str = ""
+    placement: int = 0  # the one that the rest of the status speaks of
+    healthy_since: datetime | None = None  # with this render applied, and without a break
+
+
 class Status(Stored):
     target: Target = Target()
     configured_in: str = ""  # a digest of the configuration's path; empty for `--from`
@@ -104,6 +131,7 @@ class Status(Stored):
     left_behind: bool = False
     app: str = ""  # whose objects these are, where the record is what that app left on another cluster
 
+    member: Membership | None = None
     lineage: Lineage | None = None
     declarations: str = ""  # the digests of those that it has put in force, with spaces between
     children: int = 0
@@ -127,6 +155,7 @@ class Status(Stored):
     contested: tuple[ObjectId, ...] = ()  # wanted, but another app has them
     released: tuple[str, ...] = ()  # UIDs, newest first, of objects that were let go and keep the marks
     notices: tuple[str, ...] = ()
+    waiting: Waiting | None = None
     pending: tuple[Change, ...] = ()  # known and not yet applied
     hold: Hold | None = None
     drift: tuple[Drift, ...] = ()  # newest first

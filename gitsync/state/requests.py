@@ -2,12 +2,14 @@
 
 import secrets
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from math import inf
 from typing import Any, Literal
 
 from pydantic import AwareDatetime, Field
 
+from gitsync.config.names import fleet_of
 from gitsync.model.objects import Json
 from gitsync.state import layout
 from gitsync.state.client import StateClient
@@ -18,6 +20,7 @@ class Trigger(Stored):
     id: str = Field(default_factory=lambda: secrets.token_hex(8))
     rerun: bool = False  # run failed Jobs and hooks again, and those that vanished unseen
     regenerate: bool = False  # draw anew the generated values that hold the app
+    by: str = Field(default="", max_length=500)
 
 
 class Suspension(Stored):
@@ -37,6 +40,7 @@ class Suspension(Stored):
 
 class Approval(Stored):
     hold: str  # a Hold's id
+    by: str = Field(default="", max_length=500)
 
 
 class Pin(Stored):
@@ -58,7 +62,17 @@ class Adoption(Stored):
     by: str = Field(default="", max_length=500)
 
 
-Sort = Literal["trigger", "suspend", "approve", "pin", "resume", "adopt"]
+class Promotion(Stored):
+    """Moves one stage to one revision, once. `resume` names none: it ends the hold after a rollback."""
+
+    id: str = Field(default_factory=lambda: secrets.token_hex(8))
+    how: Literal["approved", "hotfix", "rollback", "resume"] = "approved"
+    candidate: int = 0
+    revision: str = ""
+    by: str = Field(default="", max_length=500)
+
+
+Sort = Literal["trigger", "suspend", "approve", "pin", "resume", "adopt", "promote"]
 _MODELS: dict[Sort, type[Stored]] = {
     "trigger": Trigger,
     "suspend": Suspension,
@@ -66,6 +80,7 @@ _MODELS: dict[Sort, type[Stored]] = {
     "pin": Pin,
     "resume": Resumption,
     "adopt": Adoption,
+    "promote": Promotion,
 }
 
 
@@ -77,28 +92,61 @@ class Requests:
     pin: Pin | None = None
     resume: Resumption | None = None
     adopt: Adoption | None = None
+    promote: Promotion | None = None
 
     def suspension(self, now: datetime) -> Suspension | None:
         return self.suspend if self.suspend and self.suspend.in_force(now) else None
 
 
-def decode_requests(body: Json | None) -> Requests:
+def decode_requests(body: Json | None, stage: str = "") -> Requests:
     data = layout.data_of(body) if body else {}
     found: dict[str, Any] = {}
     for sort, model in _MODELS.items():
         # Anyone who may ask can write nonsense here; it must not stop the app.
         with suppress(KeyError, ValueError):
-            found[sort] = model.model_validate_json(data[sort])
+            found[sort] = model.model_validate_json(data[_key(sort, stage)])
     return Requests(**found)
 
 
-async def read_requests(client: StateClient, app: str) -> Requests:
-    return decode_requests(await client.get(layout.name_of(layout.REQUESTS, app)))
+def of_stage(fleets: Json | None, stage: str) -> Requests:
+    """From the requests to a fleet. Its own suspension covers each stage."""
+    return _suspended_by(decode_requests(fleets, stage), decode_requests(fleets))
 
 
-async def put_request(client: StateClient, app: str, sort: Sort, request: Stored | None) -> None:
+def of_target(own: Json | None, fleets: Json | None, stage: str) -> Requests:
+    return _suspended_by(decode_requests(own), of_stage(fleets, stage)) if fleets else decode_requests(own)
+
+
+def _suspended_by(own: Requests, above: Requests) -> Requests:
+    suspensions = filter(None, (own.suspend, above.suspend))
+    longest = max(suspensions, key=lambda each: each.until.timestamp() if each.until else inf, default=None)
+    return replace(own, suspend=longest)
+
+
+def cached_requests(
+    client: StateClient, app: str, stage: str | None, namespace: str | None = None
+) -> Requests:
+    """`stage` is None unless the app is a target of a fleet."""
+    own, fleets = (
+        client.cached(layout.name_of(layout.REQUESTS, each), namespace) for each in (app, fleet_of(app))
+    )
+    return of_target(own, None if stage is None else fleets, stage or "")
+
+
+async def read_requests(client: StateClient, app: str, stage: str | None = None) -> Requests:
+    fleets = None if stage is None else await client.get(layout.name_of(layout.REQUESTS, fleet_of(app)))
+    return of_target(await client.get(layout.name_of(layout.REQUESTS, app)), fleets, stage or "")
+
+
+async def put_request(
+    client: StateClient, app: str, sort: Sort, request: Stored | None, stage: str = ""
+) -> None:
     """None withdraws the request."""
     await read_requests(client, app)  # Refuses a newer format.
     # Emptied, as leaving the key out would keep one that an editor or a restored backup owns.
-    data = {str(sort): request.model_dump_json(by_alias=True) if request else ""}
-    await client.apply(layout.config_map(layout.REQUESTS, app, client.namespace, data), f"gitsync-{sort}")
+    data = {(key := _key(sort, stage)): request.model_dump_json(by_alias=True) if request else ""}
+    await client.apply(layout.config_map(layout.REQUESTS, app, client.namespace, data), f"gitsync-{key}")
+
+
+def _key(sort: Sort, stage: str) -> str:
+    return f"{sort}.{stage}" if stage else sort

@@ -78,11 +78,12 @@ class Store:
                 await self._sweep(record.name, stored)
         return record
 
-    async def delete(self, record: Record) -> None:
+    async def delete(self, record: Record, *, keep_requests: bool = False) -> None:
         await self.client.delete(layout.name_of(layout.APP, record.name), record.stored)
         self._decoded.pop(record.name, None)
         await self._sweep(record.name, None)
-        await self.client.delete(layout.name_of(layout.REQUESTS, record.name))
+        if not keep_requests:
+            await self.client.delete(layout.name_of(layout.REQUESTS, record.name))
 
     async def _sweep(self, app: str, stored: Json | None) -> None:
         """Removes unused chunks, a crashed writer's too, but never a later writer's."""

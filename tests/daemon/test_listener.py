@@ -15,7 +15,7 @@ from tests.daemon.test_webhook import GITHUB, PUSH, SECRET, github
 
 
 def serving(address="127.0.0.1:0", **parts):
-    usual = {"webhook": webhook_handler(lambda: None, print), "why_not_alive": str, "why_not_ready": str}
+    usual = {"webhook": webhook_handler(list, print), "why_not_alive": str, "why_not_ready": str}
     return serve_listener(address, metrics=Metrics(dict, bool), **usual | parts)
 
 
@@ -38,7 +38,7 @@ async def test_webhooks_arrive_and_every_answer_is_counted(monkeypatch):
     monkeypatch.setenv("HOOK_SECRET", SECRET)
     pushes, body = [], json.dumps(GITHUB).encode()
     async with serving(
-        webhook=webhook_handler(lambda: SecretRef(env="HOOK_SECRET"), pushes.append)
+        webhook=webhook_handler(lambda: [SecretRef(env="HOOK_SECRET")], pushes.append)
     ) as address:
         for secret, expected in ((SECRET, 202), ("wrong", 401), ("wrong", 401)):
             assert (await ask(address, "/webhook", "POST", data=body, headers=github(secret, body)))[

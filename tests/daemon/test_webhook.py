@@ -104,7 +104,9 @@ class Hook:
 async def hook(monkeypatch):
     monkeypatch.setenv("HOOK_SECRET", SECRET)
     hook, application = Hook(), web.Application()
-    application.router.add_post("/webhook", webhook_handler(lambda: hook.secret, hook.pushes.append))
+    application.router.add_post(
+        "/webhook", webhook_handler(lambda: [hook.secret] if hook.secret else [], hook.pushes.append)
+    )
     async with TestClient(TestServer(application)) as hook.client:
         yield hook
 

@@ -33,7 +33,7 @@ async def test_a_push_is_announced_fetched_and_given_its_status(gitea, repo, mon
     name, large = f"deploy-{content_type}", "large\n" * 200_000
     url, pushes, application = gitea.create_repo(name), [], web.Application()
     application.router.add_post(
-        "/webhook", webhook_handler(lambda: SecretRef(env="HOOK_SECRET"), pushes.append)
+        "/webhook", webhook_handler(lambda: [SecretRef(env="HOOK_SECRET")], pushes.append)
     )
     revision = repo.commit({"a.yaml": "one", "large": large}, "Ünïcode & + signs")
     async with TestServer(application) as server:

@@ -13,7 +13,6 @@ from gitsync.apps.tree.contents import Declaration
 from gitsync.apps.tree.inherit import SOURCE, child_app
 from gitsync.apps.tree.scope import Place, TreeScope
 from gitsync.config.app import App
-from gitsync.config.applying import ClusterRef
 from gitsync.config.limits import Declared
 from gitsync.model.errors import Problem
 from gitsync.model.fields import FieldPath, format_path
@@ -126,7 +125,11 @@ def _secrets_in(app: App, masks: Masks) -> Iterator[str]:
             "kustomize": {"edits"},
         },
     )
-    values = [value for _, value in scalars(settings) if not isinstance(value, bool | None)]
+    values = [
+        value
+        for _, value in scalars([settings, app.model_dump(mode="json", include={"stages"})])
+        if not isinstance(value, bool | None)
+    ]
     text = "\0".join(map(str, values))
     yield from (each for each in masks.secrets() if each in text)
     yield from (str(each) for each in values if masks.is_concealed(each))
@@ -139,13 +142,8 @@ def stand_in(name: str, place: Place, last: App | None, record: Record | None, *
     if last and not (declared.is_gone or (last.declared and last.declared.is_gone)):
         return last.model_copy(update={"declared": declared})
     settings = {key: getattr(parent, key) for key in (*SOURCE, "interval", "timeout", "namespace", "cluster")}
-    if record and (target := record.status.target).source:
-        settings |= {
-            "path": target.path,
-            "namespace": target.namespace or None,
-            "cluster": ClusterRef(**target.cluster_ref) if target.cluster_ref else None,
-            "service_account": target.service_account and "/".join(target.service_account.split(":")[2:]),
-        }
+    if record and record.status.target.source:
+        settings |= record.status.target.as_settings()
     prune = "never" if place.root.prune == "never" else "guarded"
     return App(name=name, repo="").model_copy(
         update=settings | {"drift": "report", "prune": prune, "declared": declared}

@@ -1,14 +1,16 @@
 """From a draft to an app: what it takes from its parent, and that it can do no more than that."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
 from gitsync.apps.declared.draft import Doubt, Draft
 from gitsync.apps.tree.scope import Place, TreeScope
 from gitsync.config.app import App
+from gitsync.config.applying import Cluster
 from gitsync.config.base import SecretRef, Section
 from gitsync.config.checks import Fault, Location
+from gitsync.config.fleets import in_stage, targets_of
 from gitsync.config.limits import Declared, Limits
 from gitsync.config.load import read_app
 from gitsync.config.names import is_artifact, is_remote
@@ -33,6 +35,7 @@ _DEFAULTS = (
     "reload",
     "rollback_on_failure",
 )
+_OF_ALL_STAGES = ("stages", "children", "declared")
 _NEVER = {
     "renderer": "it would run a program",
     "cluster": "it stays on its parent's cluster",
@@ -43,21 +46,49 @@ _NEVER = {
 def child_app(draft: Draft, scope: TreeScope) -> App | None:
     """It is still to be named. With None, or otherwise, the draft may have gained doubts."""
     place, is_native = scope.place, draft.resource.id.kind == "App"
+    clusters = scope.configured_clusters() if draft.fields.keys() & {"clusters", "stages"} else ()
     own, faults = read_app(
-        {"repo": "https://parent.invalid"} | draft.fields | {"name": "child"}, as_written=is_native
+        {"repo": "https://parent.invalid"} | draft.fields | {"name": "child"},
+        as_written=is_native,
+        clusters=clusters,
     )
     if own and is_native:
-        faults += _reaches_for_the_machine(own, ())
-        faults += (((key,), f"{why}; remove this") for key, why in _NEVER.items() if getattr(own, key))
         url, ref = draft.fields.get("repo"), own.semver or own.ref or ""
         is_beside_root = url is None and place.parent.repo == place.root.repo and bool(ref)
         draft.is_from_root = (isinstance(url, str) or is_beside_root) and scope.is_root(url, ref)
     if own:
-        faults += _beyond_parent(own, draft, place, is_native)
+        faults += (of_app := list(_too_much(own, draft, place, is_native, clusters)))
+        for index, stage in enumerate(own.stages):
+            of_stage = _too_much(in_stage(own, stage), draft, place, is_native, clusters)
+            faults += ((("stages", index, *at), cause) for at, cause in of_stage if (at, cause) not in of_app)
     for location, cause in faults:
         text = cause if is_native else f"as the setting {format_path(location)}: {cause}"
         draft.doubts.append(Doubt(draft.resource, ("spec", *location) if is_native else ("spec",), text))
-    return None if own is None or faults else own.model_copy(update=_inherited(own, draft, place, is_native))
+    if own is None or faults:
+        return None
+    app, stages = own.model_copy(update=_inherited(own, draft, place, is_native)), []
+    for stage in own.stages:
+        settings = in_stage(own, stage)
+        settings = settings.model_copy(update=_inherited(settings, draft, place, is_native))
+        overrides = {
+            name: each for name, each in settings if each != getattr(app, name) and name not in _OF_ALL_STAGES
+        }
+        stages.append(stage.model_copy(update={"overrides": overrides}))
+    return app.model_copy(update={"stages": tuple(stages), "children": False}) if own.is_fleet else app
+
+
+def _too_much(
+    own: App, draft: Draft, place: Place, is_native: bool, clusters: Sequence[Cluster]
+) -> Iterator[Fault]:
+    if is_native:
+        yield from _reaches_for_the_machine(own, ())
+        yield from (((key,), f"{why}; remove this") for key, why in _NEVER.items() if getattr(own, key))
+    if own.is_fleet and own.children:
+        yield ("children",), "of the apps with clusters, only those in the configuration may declare apps"
+    selected = targets_of(own, clusters) if own.clusters is not None and not own.stages else ()
+    if any(each.cluster != place.parent.cluster for each in selected) and (place.above or place.root.cluster):
+        yield ("clusters",), "it selects another cluster than its parent's, which has limits"
+    yield from _beyond_parent(own, draft, place, is_native)
 
 
 def _reaches_for_the_machine(section: Section, at: Location) -> Iterator[Fault]:

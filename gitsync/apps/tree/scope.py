@@ -14,6 +14,7 @@ from gitsync.apps.tree.contents import Declaration
 from gitsync.apps.tree.home import Home
 from gitsync.apps.tree.surroundings import ClusterReads, Surroundings
 from gitsync.config.app import App
+from gitsync.config.applying import Cluster
 from gitsync.config.base import SecretRef
 from gitsync.config.limits import Limits
 from gitsync.model.errors import GitsyncError
@@ -154,6 +155,10 @@ class TreeScope:
             for each in (listed["items"] if isinstance(listed, dict) else ())
             if labels(each).get(_LOGIN) in ("repository", "repo-creds")
         ]
+
+    def configured_clusters(self) -> list[Cluster]:
+        known = (each for each in self._ask(self.surroundings.clusters) if each.labels is not None)
+        return [Cluster(name=each.name, labels=each.labels, **dict(each.ref or ())) for each in known]
 
     def cluster(self, draft: Draft, destination: Part, wanted: str) -> list[str]:
         wanted, place = wanted or IN_CLUSTER[0], self.place

@@ -1,0 +1,55 @@
+"""A request, judged against the app's state and ready to be written."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gitsync.cluster.api import Api
+from gitsync.cluster.discovery import CONFIG_MAPS
+from gitsync.cluster.errors import ApiError
+from gitsync.model.objects import dig
+from gitsync.state.client import StateClient
+from gitsync.state.record import Stored
+from gitsync.state.requests import Sort, put_request
+
+# They differ each time that the same thing is asked.
+_OF_THE_MOMENT = {"id", "since", "until", "by"}
+
+
+class Write(NamedTuple):
+    app: str
+    sort: Sort
+    request: Stored | None  # None withdraws it
+    stage: str = ""
+
+
+@dataclass(frozen=True)
+class Operation:
+    will: str  # what a person is shown before they confirm
+    done: str
+    writes: Sequence[Write] = ()
+    notes: Sequence[str] = ()
+    rests_on: object = None  # what else was shown, such as the revision that is rolled back
+
+    @property
+    def digest(self) -> str:
+        """It changes with the revision or the set of objects that the request is about."""
+        writes = [each._replace(request=None) for each in self.writes]
+        requests = [each.request.model_dump(exclude=_OF_THE_MOMENT) for each in self.writes if each.request]
+        return hashlib.sha256(repr((writes, requests, self.rests_on)).encode()).hexdigest()[:20]
+
+    async def carry_out(self, api: Api, state_namespace: str) -> None:
+        client = StateClient(api, CONFIG_MAPS, state_namespace)
+        for each in self.writes:
+            await put_request(client, *each)
+
+
+async def user_of(api: Api) -> str:
+    """Who the cluster takes us for; empty where it will not say."""
+    review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
+    try:
+        reply = await api.send("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", review)
+    except ApiError:
+        return ""
+    return str(dig(reply.body, "status", "userInfo", "username") or "")[:500]
