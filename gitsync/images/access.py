@@ -1,22 +1,19 @@
 """Where an update's pushes go, and with which credentials: its own, never those meant for reading."""
 
+import asyncio
 import os
-import time
 from collections.abc import Iterator
-from contextlib import aclosing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from gitsync.config.base import SecretRef
 from gitsync.config.images import ImageUpdate
-from gitsync.config.source import Auth, GitHubApp
-from gitsync.images.host_api import HostApi
+from gitsync.config.source import Auth
 from gitsync.model.errors import SourceError
-from gitsync.source import github_app, urls
+from gitsync.source import urls
 from gitsync.source.mirrors import Mirrors
 from gitsync.source.process import Job, Setup
 from gitsync.source.remote import Remote
-
-_app_tokens: dict[tuple[GitHubApp, bool], tuple[SecretRef, float]] = {}
 
 
 @dataclass(frozen=True)
@@ -42,10 +39,7 @@ async def remote_of(update: ImageUpdate, mirrors: Mirrors) -> WriteRemote:
         remote = remote.neighbour(urls.parse(urls.display(called)))
     if update.declared:
         _check_declared(remote, update.declared.is_limited)
-    auth = remote.auth
-    if auth and auth.github_app:
-        token = await _app_token(auth.github_app, auth.ca_file, update.pull_request)
-        auth = Auth(token=token, username="x-access-token", ca_file=auth.ca_file)
+    auth = remote.auth and await _with_token(remote.auth, update.pull_request)
     return WriteRemote(remote.address, auth, update.declared is not None)
 
 
@@ -58,20 +52,14 @@ def _check_declared(remote: Remote, is_limited: bool) -> None:
         raise SourceError(f"it has no credentials for {remote}. Name a Secret in its GitRepository.")
 
 
-async def _app_token(app: GitHubApp, ca_file: str | None, proposes: bool) -> SecretRef:
-    """The token that apps get from a GitHub App may only read."""
-    token, made = _app_tokens.get((app, proposes), (None, 0.0))
-    if token and time.time() - made < github_app.REUSE_SECONDS:
-        return token
-    rights = {"contents": "write"} | ({"pull_requests": "write"} if proposes else {})
-    login = {"Authorization": f"Bearer {github_app._jwt(app)}"}
-    async with aclosing(HostApi(app.api_url, login, ca_file)) as api:
-        path = f"/app/installations/{app.installation_id}/access_tokens"
-        match await api.call("POST", path, {"permissions": rights}):
-            case {"token": str(value)}:
-                # The key is in the name, so that nobody gets this token who only knows the app's numbers.
-                token = SecretRef.holding(f"the token of GitHub App {app!r} for {', '.join(rights)}", value)
-            case _:
-                raise SourceError(f"GitHub App {app.app_id} got no token. Check auth.githubApp.apiUrl.")
-    _app_tokens[app, proposes] = token, time.time()
-    return token
+async def _with_token(auth: Auth, proposes: bool) -> Auth:
+    """In the place of a GitHub App, whose usual token may only read."""
+    if not (app := auth.github_app):
+        return auth
+    from gitsync.source.github_app import installation_token
+
+    writes = ("contents", "pull_requests") if proposes else ("contents",)
+    value = await asyncio.to_thread(installation_token, app, auth.ca_file, writes)
+    # The key is in the name, so that nobody gets this token who only knows the app's numbers.
+    token = SecretRef.holding(f"the token of GitHub App {app!r} for {', '.join(writes)}", value)
+    return auth.model_copy(update={"github_app": None, "token": token, "username": "x-access-token"})

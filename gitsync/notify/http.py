@@ -69,7 +69,7 @@ class Client:
             reraise=True,
         ):
             with attempt:
-                check(await self._post_once(url, body, headers))
+                check(await self.send("POST", url, body, headers, REQUEST_SECONDS, _MAX_REPLY_BYTES))
 
     async def close(self) -> None:
         client, self._client = self._client, None
@@ -86,25 +86,34 @@ class Client:
         headers = {"Content-Type": "application/json; charset=utf-8", "User-Agent": "gitsync"}
         return httpx.AsyncClient(verify=authority or True, headers=headers, timeout=None)
 
-    async def _post_once(self, url: str, body: bytes, headers: Mapping[str, str]) -> Reply:
+    async def send(
+        self,
+        method: str,
+        url: str,
+        body: bytes | None,
+        headers: Mapping[str, str],
+        within: float,
+        max_bytes: int,
+    ) -> Reply:
+        """Once. A longer reply is cut short."""
         # Importing httpx and loading certificates would hold up the event loop.
         client = self._client = self._client or await asyncio.to_thread(self._new_client)
         import httpx
 
         try:
             async with (
-                asyncio.timeout(REQUEST_SECONDS),
-                client.stream("POST", url, content=body, headers=headers) as response,
+                asyncio.timeout(within),
+                client.stream(method, url, content=body, headers=headers) as response,
             ):
-                content = b""
+                content = bytearray()
                 async for chunk in response.aiter_bytes():
                     content += chunk
-                    if len(content) > _MAX_REPLY_BYTES:
+                    if len(content) > max_bytes:
                         break
         except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.LocalProtocolError, ValueError):
             raise Refused("its URL or token is malformed. Give an https:// URL, each on one line.") from None
         except TimeoutError:
-            raise Unavailable(f"no answer in {REQUEST_SECONDS}s. Check the receiver's status.") from None
+            raise Unavailable(f"no answer in {within}s. Check the receiver's status.") from None
         except httpx.HTTPError as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise Refused("its certificate is not trusted. For a private authority set caFile.") from None

@@ -19,26 +19,27 @@ from gitsync.model.redact import protect
 # A token lasts an hour.
 REUSE_SECONDS = 45 * 60
 
-_tokens: dict[GitHubApp, tuple[str, float]] = {}
+_tokens: dict[tuple[GitHubApp, tuple[str, ...]], tuple[str, float]] = {}
 
 
-def installation_token(app: GitHubApp, ca_file: str | None) -> str:
-    token, made = _tokens.get(app, ("", 0.0))
+def installation_token(app: GitHubApp, ca_file: str | None, writes: tuple[str, ...] = ()) -> str:
+    """It may only read, unless `writes` names what it may write."""
+    token, made = _tokens.get((app, writes), ("", 0.0))
     if time.time() - made > REUSE_SECONDS:
-        token = _new_token(app, ca_file)
-        _tokens[app] = token, time.time()
+        token = _new_token(app, ca_file, {"contents": "read"} | dict.fromkeys(writes, "write"))
+        _tokens[app, writes] = token, time.time()
     protect(token)
     return token
 
 
 def forget_token(app: GitHubApp) -> None:
-    _tokens.pop(app, None)
+    _tokens.pop((app, ()), None)
 
 
-def _new_token(app: GitHubApp, ca_file: str | None) -> str:
+def _new_token(app: GitHubApp, ca_file: str | None, permissions: dict[str, str]) -> str:
     failed = f"GitHub App {app.app_id} got no token from {app.api_url}"
     try:
-        response = _request(app, ca_file)
+        response = _request(app, ca_file, permissions)
         if response.is_success:
             return str(response.json()["token"])
     except (httpx.HTTPError, httpx.InvalidURL, OSError) as error:
@@ -56,11 +57,11 @@ def _new_token(app: GitHubApp, ca_file: str | None) -> str:
     wait=wait_exponential(0.2),
     reraise=True,
 )
-def _request(app: GitHubApp, ca_file: str | None) -> httpx.Response:
+def _request(app: GitHubApp, ca_file: str | None, permissions: dict[str, str]) -> httpx.Response:
     response = httpx.post(
         f"{app.api_url.rstrip('/')}/app/installations/{app.installation_id}/access_tokens",
         headers={"Authorization": f"Bearer {_jwt(app)}", "Accept": "application/vnd.github+json"},
-        json={"permissions": {"contents": "read"}},
+        json={"permissions": permissions},
         verify=ssl.create_default_context(cafile=Path(ca_file).expanduser()) if ca_file else True,
         timeout=10,
     )

@@ -1,6 +1,7 @@
 """Stand-ins for the pull requests of GitHub and GitLab, after their REST references."""
 
 import json
+import secrets
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
@@ -41,7 +42,7 @@ class Host(ThreadingHTTPServer):
             if is_github
             else (headers["PRIVATE-TOKEN"] != TOKEN)
         ):
-            return 401, {"message": "Bad credentials"}
+            return 401, {"message": f"Bad credentials. Request ID {secrets.token_hex()}"}
         head, base, text = (
             ("head", "base", "body") if is_github else ("source_branch", "target_branch", "description")
         )

@@ -80,7 +80,8 @@ def test_an_api_that_is_down_or_refuses_changes_nothing(shop, host, monkeypatch)
     monkeypatch.setenv("TOKEN", "an-expired-token")
     assert "Check the token" in shop.changes_nothing(code=1)
     shop.configure(provider=host.provider, apiUrl=host.url, **host.settings)
-    assert "HTTP 401" in shop.changes_nothing(code=1)
+    said = shop.changes_nothing(code=1)
+    assert ("HTTP 401" in said, shop.changes_nothing(code=1)) == (True, said)  # Else each round would alert.
 
 
 def test_a_branch_with_a_persons_commit_is_left_alone_until_it_is_merged(shop, host):

@@ -1,11 +1,12 @@
 """Flux's ImageUpdateAutomation, with the ImagePolicies of its namespace and their ImageRepositories."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-from gitsync.apps.declared.draft import Draft, Name, Scope, has, without_empty
-from gitsync.apps.declared.flux_sources import named_by, referred, take_files
+from gitsync.apps.declared.draft import Doubt, Draft, Name, Scope, has, without_empty
+from gitsync.apps.declared.flux_sources import named_by, referred, registry_login, take_files
 from gitsync.apps.declared.resource import Part, Resource
+from gitsync.apps.sets.generators import Unusable, label_selector
 from gitsync.model.objects import Json, labels
 
 _SIGNATURES = r"^.*\.sig$"
@@ -31,9 +32,9 @@ def from_automation(
     _take_push(draft, spec.at("git.push"))
     draft.set(path=spec.take("update.path", ""), interval=spec.take("interval", ""))
     spec.take_if("update.strategy", "Setters")
-    rules = _rules(draft, spec.at("policySelector"))
+    selects = _selector(draft, spec.at("policySelector"))
     found = (scope.find(name) for name in policies if name.namespace == automation.id.namespace)
-    chosen = [each for each in found if each and _selects(rules, labels(each.body))]
+    chosen = [each for each in found if each and selects(labels(each.body))]
     draft.fields["policies"] = [_policy(scope, draft, each) for each in chosen]
     draft.doubt_unread(automation, ("policyChangeDelay",))
     return draft, chosen
@@ -90,21 +91,12 @@ def _take_push(draft: Draft, push: Part) -> None:
             draft.doubt(push, "refspec", "write refs/heads/BRANCH:refs/..., which neither forces nor deletes")
 
 
-def _rules(draft: Draft, selector: Part) -> list[tuple[str, str, list[str]]]:
-    rules = [(key, "In", [value]) for key, value in selector.take_mapping("matchLabels").items()]
-    for each in selector.each("matchExpressions"):
-        rules.append((each.take("key", ""), each.take("operator", ""), each.take_texts("values")))
-        if rules[-1][1] not in ("In", "NotIn", "Exists", "DoesNotExist"):
-            draft.doubt(each, "operator", "it is none of In, NotIn, Exists and DoesNotExist")
-    return rules
-
-
-def _selects(rules: list[tuple[str, str, list[str]]], found: dict[str, str]) -> bool:
-    def holds(key: str, operator: str, values: list[str]) -> bool:
-        is_met = found.get(key) in values if operator in ("In", "NotIn") else key in found
-        return is_met != (operator in ("NotIn", "DoesNotExist"))
-
-    return all(holds(*rule) for rule in rules)
+def _selector(draft: Draft, part: Part) -> Callable[[dict[str, str]], bool]:
+    try:
+        return label_selector(part)
+    except Unusable as error:
+        draft.doubts.append(Doubt(part.resource, error.path, str(error)))
+        return lambda _: False
 
 
 def _policy(scope: Scope, draft: Draft, policy: Resource) -> Json:
@@ -147,20 +139,14 @@ def _check_access(draft: Draft, reference: Part, repository: Resource) -> None:
 
 
 def _repository(scope: Scope, draft: Draft, repository: Resource) -> Json:
-    spec, auth = repository.spec, Json()
+    spec = repository.spec
     spec.take_if("provider", "generic")
-    if spec.at("secretRef") and (secret := scope.secret(draft, spec.at("secretRef"), "auth")):
-        auth["dockerConfig"] = secret.ref(".dockerconfigjson")
-    if spec.at("certSecretRef") and (secret := scope.secret(draft, spec.at("certSecretRef"), "auth")):
-        auth["caFile"] = next((secret.file(key) for key in ("ca.crt", "caFile") if has(secret, key)), None)
-        if has(secret, "tls.crt") or has(secret, "certFile"):
-            draft.doubt(spec, "certSecretRef", "gitsync cannot log in with a client certificate")
     fields = {
         "image": spec.take("image", ""),
         "exclude": [_in_python(each) for each in spec.take_texts("exclusionList")] or [_SIGNATURES],
         "plainHttp": spec.take_flag("insecure"),
         "suspend": spec.take_flag("suspend"),
-        "auth": auth,
+        "auth": registry_login(scope, draft, spec),
     }
     draft.doubt_unread(repository, ("interval", "timeout"))
     return without_empty(fields)

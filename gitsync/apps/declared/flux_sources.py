@@ -133,7 +133,7 @@ def _take_artifact(scope: Scope, draft: Draft, spec: Part) -> None:
     spec.take_if("provider", "generic")
     spec.take_if("layerSelector.mediaType", _CONTENT_LAYER)
     draft.is_from_root = scope.is_root(draft.fields["repo"], digest or wanted or tag or "latest")
-    draft.set(auth=_registry_login(scope, draft, spec))
+    draft.set(auth=registry_login(scope, draft, spec))
     draft.set(signedBy=signers_in(scope, draft, spec.at("verify")))
 
 
@@ -172,7 +172,7 @@ def _keys_in(scope: Scope, draft: Draft, reference: Part, namespace: str) -> Sec
     return secret
 
 
-def _registry_login(scope: Scope, draft: Draft, spec: Part, is_docker: bool = True) -> Json:
+def registry_login(scope: Scope, draft: Draft, spec: Part, is_docker: bool = True) -> Json:
     """In the words that `auth` and `helm` share."""
     login: Json = {}
     if spec.at("certSecretRef") and (secret := scope.secret(draft, spec.at("certSecretRef"), "auth")):
@@ -215,7 +215,7 @@ def take_chart_repository(scope: Scope, draft: Draft, source: Resource) -> None:
     spec.take_if("passCredentials", False)
     draft.set(interval=spec.take("interval", ""))
     draft.update("helm", repo=url, plainHttp=spec.take_flag("insecure"))
-    draft.update("helm", **_registry_login(scope, draft, spec, is_docker=is_chart))
+    draft.update("helm", **registry_login(scope, draft, spec, is_docker=is_chart))
     if is_chart:
         spec.take_if("layerSelector.mediaType", _CHART_LAYER)
         repository, _, chart = url.rstrip("/").rpartition("/")

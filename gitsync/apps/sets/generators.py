@@ -64,7 +64,7 @@ class Generators:
             case _:
                 found = await self._merge(part, depth)
         _check_count(generator, len(found))
-        selects = _selector(generator.at("selector"))
+        selects = label_selector(generator.at("selector"))
         return [each for each in found if selects(flattened(each))] if generator.at("selector") else found
 
     def _shaped(self, values: Json) -> Json:
@@ -80,7 +80,7 @@ class Generators:
 
     def _clusters(self, part: Part) -> list[Json]:
         """As in Argo CD, a selector never picks the own cluster, unless that is listed."""
-        selects, is_any = _selector(part.at("selector")), not any((part.peek("selector") or {}).values())
+        selects, is_any = label_selector(part.at("selector")), not any((part.peek("selector") or {}).values())
         return [
             self._shaped(
                 {
@@ -238,7 +238,7 @@ def _matching(tree: Tree, patterns: list[tuple[str, bool]], directories: bool) -
     return sorted(path for path in found if not any(matches(each, path) for each, out in patterns if out))
 
 
-def _selector(part: Part) -> Callable[[dict[str, str]], bool]:
+def label_selector(part: Part) -> Callable[[dict[str, str]], bool]:
     rules = [(key, "In", [value]) for key, value in part.take_mapping("matchLabels").items()]
     for each in part.each("matchExpressions"):
         rules.append((each.take("key", ""), operator := each.take("operator", ""), each.take_texts("values")))
