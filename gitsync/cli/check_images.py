@@ -1,6 +1,7 @@
 """Reads the markers that image updates would write to, and says which of them cannot work."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from gitsync.cli.check_needs import Finding
 from gitsync.cli.no_cluster import without_cluster
@@ -8,8 +9,7 @@ from gitsync.config.settings import Settings
 from gitsync.engine.setup import Setup
 from gitsync.images.access import remote_of
 from gitsync.images.clone import Clone
-from gitsync.images.markers import Marker
-from gitsync.images.survey import Group, Survey, followed_branch, groups_of, has_policy, survey
+from gitsync.images.survey import Group, Survey, followed_branch, groups_of, has_policy, no_policy, survey
 from gitsync.model.errors import GitsyncError
 from gitsync.model.plural import counted
 from gitsync.render.job import Downloads
@@ -19,37 +19,48 @@ async def image_findings(settings: Settings) -> list[Finding]:
     findings, declared = list(_shared_secrets(settings)), None
     for group in groups_of(settings.image_updates):
         try:
-            found, strangers = await _survey(settings, group, declared or set())
-            if strangers and declared is None and any(app.children for app in settings.apps):
-                declared = await _declared_policies(settings)
-                found, _ = await _survey(settings, group, declared)
+            found = await _survey(settings, group)
         except GitsyncError as error:
             findings.append(Finding("warning", f"the markers in {group} were not checked: {error}"))
-        else:
-            findings += _judged(group, found)
+            continue
+        unknown = [each for each in found.strangers if not has_policy(settings.image_updates, group, each)]
+        if any(each.is_of_flux for each in unknown):
+            declared = declared or await _declared(settings)
+            unknown = [each for each in unknown if each.policy not in declared.policies]
+        for marker in unknown:
+            if declared and declared.doubt and marker.is_of_flux:
+                cause = f"the policy {marker.policy} was not found, but {declared.doubt}"
+                findings.append(Finding("warning", f"{group}: {marker.where}: {cause}"))
+            else:
+                found.problems.append(no_policy(marker))
+        findings += _judged(group, found)
     return findings
 
 
-async def _survey(settings: Settings, group: Group, declared: set[str]) -> tuple[Survey, bool]:
-    """And whether a marker in Flux's form names no policy of the configuration."""
-    strangers = []
-
-    def is_anothers(marker: Marker) -> bool:
-        if has_policy(settings.image_updates, group, marker):
-            return True
-        strangers.append(marker)
-        return marker.policy in declared
-
+async def _survey(settings: Settings, group: Group) -> Survey:
     clone = Clone(await remote_of(group.settings, Setup(settings).mirrors_with(settings)))
     heads = await clone.heads()
-    found = await survey(clone, group, followed_branch(group, heads), heads, is_anothers)
-    return found, any(each.is_of_flux for each in strangers)
+    return await survey(clone, group, followed_branch(group, heads), heads)
 
 
-async def _declared_policies(settings: Settings) -> set[str]:
+class _Declared(NamedTuple):
+    policies: set[str]
+    doubt: str = ""  # why there may be more
+
+
+async def _declared(settings: Settings) -> _Declared:
+    """The ImagePolicies that apps declare in Git."""
+    if not any(app.children for app in settings.apps):
+        return _Declared(set())
     async with without_cluster(Setup(settings, is_preview=True), Downloads.NO_CHARTS) as apps:
-        await apps.select(())
-        return apps.registry.trees.listeners.images.policies if apps.registry.trees else set()
+        try:
+            await apps.select(())
+        except GitsyncError as error:
+            return _Declared(set(), f"the apps cannot be read: {error}")
+        trees = apps.registry.trees
+        assert trees
+        failed = next((name for name, each in trees.contents.items() if each.error), "")
+        return _Declared(trees.listeners.images.policies, failed and f"app {failed} does not render")
 
 
 def _judged(group: Group, found: Survey) -> Iterator[Finding]:

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from gitsync.config.app import App
 from gitsync.config.base import SecretRef, Section
+from gitsync.config.images import ImageUpdate
 from gitsync.config.names import DIR, is_artifact, is_remote
 from gitsync.config.rendering import Helm, Kustomize
 from gitsync.config.settings import Settings
@@ -26,20 +27,23 @@ def local_findings(settings: Settings) -> Iterator[Finding]:
     if secrets and not unreadable:
         yield Finding("ok", f"{counted(len(secrets), 'secret')} can be read")
 
-    paths = {path: app for app in settings.apps for path in _paths(app)}
-    for path, app in paths.items():
+    paths = {path: f"app {app.name}" for app in settings.apps for path in _paths(app)}
+    needed = {program: f"app {app.name}" for app in settings.apps for program in _programs(app)}
+    for update in settings.image_updates:
+        paths |= dict.fromkeys(_update_paths(update), "imageUpdates")
+        needed |= dict.fromkeys(_update_programs(update), "imageUpdates")
+    for path, user in paths.items():
         if not os.access(path, os.R_OK):
-            yield Finding("warning", f"app {app.name}: {path} is missing or unreadable")
+            yield Finding("warning", f"{user}: {path} is missing or unreadable")
 
-    needed = {program: app for app in settings.apps for program in _programs(app)}
     found = []
-    for program in dict.fromkeys([*needed, "kustomize", "helm"] if settings.apps else []):
+    for program in dict.fromkeys([*needed, *(("kustomize", "helm") if settings.apps else ())]):
         try:
             find_program(program)
             found.append(program)
         except ToolError as error:
             if program in needed:
-                yield Finding("warning", f"app {needed[program].name}: {error}")
+                yield Finding("warning", f"{needed[program]}: {error}")
             else:
                 yield Finding("note", f"{error} Only apps whose files use it need it.")
     if found:
@@ -81,7 +85,7 @@ def _programs(app: App) -> list[str]:
     remote = is_remote(app.repo) and not is_artifact(app.repo)
     wanted = {
         "git": remote or (app.followed and not is_remote(app.repo)),
-        "ssh": remote and ("://" not in app.repo or app.repo.startswith("ssh://")),
+        "ssh": remote and _is_ssh(app.repo),
         "ssh-keygen": app.signed_by and app.signed_by.ssh_keys,
         "gpg": app.signed_by and app.signed_by.gpg_key_files,
         "cosign": any(each and each.keyless for each in (app.signed_by, app.helm.signed_by)),
@@ -93,3 +97,20 @@ def _programs(app: App) -> list[str]:
     if app.renderer and "/" not in app.renderer.command[0]:
         wanted[app.renderer.command[0]] = True
     return [program for program, is_needed in wanted.items() if is_needed]
+
+
+def _update_paths(update: ImageUpdate) -> Iterator[str]:
+    for auth in filter(None, (update.auth, *(policy.auth for policy in update.policies))):
+        yield from filter(None, (auth.known_hosts, auth.ca_file))
+
+
+def _update_programs(update: ImageUpdate) -> Iterator[str]:
+    yield "git"
+    if _is_ssh(update.repo):
+        yield "ssh"
+    if update.signing_key:
+        yield "ssh-keygen" if update.signing_key.ssh_key else "gpg"
+
+
+def _is_ssh(repo: str) -> bool:
+    return "://" not in repo or repo.startswith("ssh://")

@@ -7,6 +7,7 @@ from contextlib import suppress
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from gitsync.apps.tree.contents import Declaration
+from gitsync.apps.tree.images import Stopped
 from gitsync.controller.election import Election
 from gitsync.controller.polling import JITTER
 from gitsync.controller.queue import WorkQueue
@@ -45,6 +46,7 @@ class ImageUpdates:
         self._chores = WorkQueue[None](lambda _: self._follow(), lambda _: NAME)
         self._wanted: dict[str, Group] = {}
         self._uses: dict[str, Sequence[Declaration]] = {}
+        self._stopped: dict[str, Stopped] = {}
         self._running: dict[str, tuple[Group, Updater]] = {}
         self._failing: set[str] = set()
         self._kept: set[str] | None = None  # the names whose memories the last tidying left
@@ -66,6 +68,10 @@ class ImageUpdates:
             groups += groups_of([update])
             self._uses[groups[-1].name] = uses
         self._wanted = {group.name: group for group in groups}
+        self._stopped = {
+            automation_name(each.root.name, *each.declaration.name[1:]): each
+            for each in (trees.listeners.images.stopped if trees else ())
+        }
         self._chores.add(None, urgent=True)
 
     @property
@@ -85,11 +91,19 @@ class ImageUpdates:
                 self._on_time, "interval", [name], id=name, seconds=seconds, jitter=seconds * JITTER
             )
             self._rounds.add(name, urgent=True)
-        self._failing &= mine.keys()
+        stopped = self._stopped if self._is_leading else {}
+        self._failing &= mine.keys() | stopped.keys()
+        # What an automation lacks may be in an app that is still being rendered.
+        trees = self._runtime.registry.trees
+        for name, (root, declaration, problems) in stopped.items() if trees and not trees.is_busy else ():
+            self._failing.add(name)
+            await self._alert(
+                name, f"{declaration.name} is not in use", root.repo, declaration.holder, problems
+            )
         self._metrics.on_image_failures(len(self._failing))
         if self._is_leading:
             await self._tidy()
-        return LOOK_AGAIN_SECONDS if self._wanted else None
+        return LOOK_AGAIN_SECONDS if self._wanted or self._stopped else None
 
     async def _tidy(self) -> None:
         trees, names = self._runtime.registry.trees, set(self._wanted)
@@ -137,7 +151,8 @@ class ImageUpdates:
         except Stale:
             return LOOK_AGAIN_SECONDS
         self._tell(group, report)
-        await self._alert(group, report.problems)
+        holder = self._uses[name][0].holder if name in self._uses else None
+        await self._alert(name, str(group), group.settings.repo, holder, report.problems)
         return max((report.due - clock.now()).total_seconds(), 0) if report.due else None
 
     async def _why_not(self, name: str) -> str:
@@ -170,19 +185,20 @@ class ImageUpdates:
         self._metrics.on_image_round(len(report.pushes), bool(report.problems))
         self._metrics.on_image_failures(len(self._failing))
 
-    async def _alert(self, group: Group, problems: Sequence[str]) -> None:
+    async def _alert(
+        self, name: str, subject: str, repo: str, holder: str | None, problems: Sequence[str]
+    ) -> None:
         """Once for each change of the problems, whatever the restarts in between."""
-        memory, now = await self._keeper.load(group.name), digest(list(problems)) if problems else ""
+        memory, now = await self._keeper.load(name), digest(list(problems)) if problems else ""
         if memory.alerted == now:
             return
-        await self._keeper.save(group.name, memory.but(alerted=now))
-        trees, holders = (
-            self._runtime.registry.trees,
-            [each.holder for each in self._uses.get(group.name, ())[:1]],
-        )
-        parents = (*trees.ancestors(holders[0])[::-1], *holders) if trees and holders else ()
+        await self._keeper.save(name, memory.but(alerted=now))
+        trees = self._runtime.registry.trees
+        parents = (*trees.ancestors(holder)[::-1], holder) if trees and holder else ()
         text = "\n".join(problems[:MAX_PROBLEMS_SHOWN]) or "image updates work again"
-        kind, repo = AlertKind.FAILED if problems else AlertKind.RECOVERED, urls.display(group.settings.repo)
+        kind = AlertKind.FAILED if problems else AlertKind.RECOVERED
         self._runtime.emit(
-            Alert(kind, NAME, repo, Commit(""), f"{group}: {text}", clock.now(), parents=parents)
+            Alert(
+                kind, NAME, urls.display(repo), Commit(""), f"{subject}: {text}", clock.now(), parents=parents
+            )
         )

@@ -63,7 +63,7 @@ class Metrics:
         )
         self._image_failures = Gauge(
             "gitsync_image_updates_failing",
-            "Image updates whose last round had a problem.",
+            "Image updates that cannot run, or whose last round had a problem.",
             registry=registry,
         )
         self._sync_seconds = self._histogram("sync", "Syncs that wrote something, the wait included.")

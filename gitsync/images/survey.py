@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -73,6 +73,7 @@ class Survey:
     files: dict[str, bytes] = field(default_factory=dict)
     markers: dict[Followed, list[Marker]] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
+    strangers: list[Marker] = field(default_factory=list)  # they name no policy of this group
 
 
 def followed_branch(group: Group, heads: Heads) -> str:
@@ -89,9 +90,12 @@ def has_policy(updates: Iterable[ImageUpdate], group: Group, marker: Marker) -> 
     return _meant(marker, (each for each in beside if each.ref == ref or not (each.ref and ref))) is not None
 
 
-async def survey(
-    clone: Clone, group: Group, branch: str, heads: Heads, is_anothers: Callable[[Marker], bool]
-) -> Survey:
+def no_policy(marker: Marker) -> Problem:
+    cause = f"the marker names the policy {marker.policy}, and there is none"
+    return Problem(cause, "Correct the name, or add the policy.", marker.where)
+
+
+async def survey(clone: Clone, group: Group, branch: str, heads: Heads) -> Survey:
     found = Survey(branch, await clone.fetch(branch, heads.tips[branch]))
     for path in dict.fromkeys(each.path for each in group.updates):
         found.files |= await clone.marked_files(found.tip, path)
@@ -103,9 +107,8 @@ async def survey(
         for marker in marked:
             if followed := _meant(marker, group.updates):
                 found.markers.setdefault(followed, []).append(marker)
-            elif (marker.is_of_flux or not group.settings.declared) and not is_anothers(marker):
-                cause = f"the marker names the policy {marker.policy}, and there is none"
-                found.problems.append(Problem(cause, "Correct the name, or add the policy.", marker.where))
+            elif marker.is_of_flux or not group.settings.declared:
+                found.strangers.append(marker)
     _drop_the_ambiguous(found)
     return found
 

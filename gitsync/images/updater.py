@@ -19,7 +19,7 @@ from gitsync.images.memory import Keeper, Memory
 from gitsync.images.offers import Catalogue, Offer, offer_of
 from gitsync.images.proposals import Proposal, branch_for, read_proposal
 from gitsync.images.pulls import Pulls, pulls_of
-from gitsync.images.survey import Followed, Group, Survey, followed_branch, survey
+from gitsync.images.survey import Followed, Group, Survey, followed_branch, no_policy, survey
 from gitsync.images.tags import Reference
 from gitsync.model import clock
 from gitsync.model.errors import GitsyncError, ManifestError, SourceError
@@ -93,10 +93,8 @@ class Updater:
                 await self._keeper.save(group.name, this.memory)
         except GitsyncError as error:
             report.problems.append(str(error))
-        report.notes, report.problems = (
-            list(dict.fromkeys(report.notes)),
-            list(dict.fromkeys(report.problems)),
-        )
+        report.notes = list(dict.fromkeys(report.notes))
+        report.problems = list(dict.fromkeys(report.problems))
         return report
 
 
@@ -119,9 +117,10 @@ class _Round:
     async def attempt(self) -> None:
         """From the branch's head as it is now. Raises StartOver."""
         report, heads = self._report, await self._clone.heads()
-        base = await survey(self._clone, self._group, self._base(heads), heads, self._context.is_anothers)
-        report.notes, report.problems = [], list(map(str, base.problems))
-        if not (base.markers or base.problems):
+        base = await survey(self._clone, self._group, self._base(heads), heads)
+        unknown = (no_policy(each) for each in base.strangers if not self._context.is_anothers(each))
+        report.notes, report.problems = [], list(map(str, (*base.problems, *unknown)))
+        if not (base.markers or report.problems):
             report.notes.append(f"no line on {base.branch} is marked for these policies")
         self._forget_all_but({each.key for each in base.markers})
         by_branch: dict[str, list[Followed]] = {}

@@ -62,6 +62,22 @@ class Shop:
         return self.repo.git("rev-parse", branch)
 
 
+class RealShop(Shop):
+    """Its registry is a real Gitea's, given as a Publisher, and needs a login."""
+
+    def __init__(self, repo, publisher, folder):
+        super().__init__(repo, publisher, folder)
+        self.image = publisher.address(f"web-{secrets.token_hex(4)}").removeprefix("oci://")
+        self.configure()
+
+    def policy(self, **settings):
+        return super().policy(auth=self.registry.auth, **settings)
+
+    def publish(self, *tags):
+        address = f"oci://{self.image}"
+        return [self.registry.oras(address, tag, {"a": secrets.token_hex()}, "a") for tag in tags][-1]
+
+
 def on_next_request(registry, monkeypatch, action):
     """Something happens while a round is under way: after it has read Git, and before it pushes."""
 

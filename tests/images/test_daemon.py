@@ -4,7 +4,7 @@ import signal
 from gitsync.images.memory import Memory
 from gitsync.state import layout
 from tests.daemon.conftest import slack  # noqa: F401
-from tests.daemon.helpers import WITH_SLACK, alerts, complaints, logged, metric, status_when, value
+from tests.daemon.helpers import WITH_SLACK, alerts, complaints, metric, value
 from tests.images import flux
 from tests.images.helpers import FILE
 from tests.source.git_http import GitServer
@@ -37,7 +37,7 @@ def test_a_new_tag_reaches_the_cluster_and_an_outage_is_told_once(project, shop,
 
         shop.registry.failing, tip = ".", shop.tip()
         shop.publish("1.2.0")
-        eventually(lambda: "HTTP 503" in json.dumps(slack.texts()))
+        eventually(lambda: "HTTP 503" in json.dumps(slack.texts))
         let_it_run(daemon)
         assert (metric(daemon, "image_updates_failing"), shop.tip()) == (1, tip)
         shop.registry.failing = None
@@ -50,7 +50,9 @@ def test_a_new_tag_reaches_the_cluster_and_an_outage_is_told_once(project, shop,
         assert complaints(daemon) == []
 
 
-def test_only_the_leader_updates_and_first_sight_outlasts_it(project, shop, tmp_path):
+def test_only_the_leader_updates_and_first_sight_outlasts_it(project, real_shop, tmp_path):
+    shop = real_shop
+
     def configure(min_age):
         entry = shop.entry(shop.policy(minAge=min_age), interval="0.3s")
         project.configure(settings={"imageUpdates": [entry], "apps": []})
@@ -82,10 +84,6 @@ def declarations(shop, namespace, url, **source):
     ]
 
 
-def says(daemon, text):
-    return eventually(lambda: [each for each in logged(daemon) if text in each["message"]], timeout=60)
-
-
 def test_an_automation_waits_until_it_is_in_force_and_flux_has_let_go(project, shop):
     namespace = project.namespace
     shop.publish("1.0.0", "1.1.0")
@@ -99,20 +97,19 @@ def test_an_automation_waits_until_it_is_in_force_and_flux_has_let_go(project, s
     project.cluster.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})
     project.configure(children=True, interval="0.5s")
     with project.daemon() as daemon:
-        says(daemon, "writes nothing: Flux still manages app app")
+        daemon.expect("writes nothing: Flux Kustomization flux-system still manages app app")
         assert (shop.tip(), shop.registry.requests) == (tip, [])
         project.configure(children=True, interval="0.5s", adopt=True)
         eventually(lambda: value(project) == "1.1.0")
 
-        project.configure(children=True, interval="0.5s", adopt=True, suspend=True)
-        status_when(project, sync="Suspended")
+        assert project.command("suspend", "app").code == 0
         wider = flux.policy(namespace, policy={"semver": {"range": "*"}})
         others = [each for each in files["app/flux.yaml"] if each["kind"] != "ImagePolicy"]
         tip = shop.repo.commit({"app/flux.yaml": [*others, wider]})
         shop.publish("2.0.0")
-        says(daemon, "has not applied the commit that declares ImagePolicy")
+        daemon.expect("has not applied the commit that declares ImagePolicy")
         assert shop.tip() == tip
-        project.configure(children=True, interval="0.5s", adopt=True)
+        assert project.command("resume", "app").code == 0
         eventually(lambda: value(project) == "2.0.0")
         assert complaints(daemon) == []
 
@@ -145,13 +142,15 @@ def test_a_tenant_pushes_only_with_a_secret_that_it_may_read(project, shop, tmp_
         shop.repo.commit({FILE: flux.marked(own, "1.0.0"), "other/a.yaml": shop.text("1.1.0", "other")})
         shop.repo.commit({"app/flux.yaml": declarations(shop, own, url)})
         with project.daemon() as daemon:
-            says(daemon, "it has no credentials")
+            daemon.expect("it has no credentials")
             _, *others, _ = declarations(shop, own, url)
             source = flux.git_repository(foreign, url, secretRef={"name": "git"})
             automation = flux.automation(own, sourceRef={"name": "deploy", "namespace": foreign})
             tip = shop.repo.commit({"app/flux.yaml": [source, *others, automation]})
-            says(daemon, f"GitRepository {foreign}/deploy: spec.secretRef")
+            daemon.expect(f"GitRepository {foreign}/deploy: spec.secretRef")
+            eventually(lambda: metric(daemon, "image_updates_failing") == 1)
             assert shop.tip() == tip
             shop.repo.commit({"app/flux.yaml": declarations(shop, own, url, secretRef={"name": "git"})})
             eventually(lambda: shop.read() == flux.marked(own, "1.1.0"))
+            eventually(lambda: alerts(daemon, NAME)[-1] == "recovered")
             assert (f"bot:{token}" in server.logins, token in daemon.err) == (True, False)

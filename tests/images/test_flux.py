@@ -48,7 +48,8 @@ async def translated(config):
     async with without_cluster(Setup(load_settings(config))) as apps:
         await apps.select(())
         listeners = apps.registry.trees.listeners
-        return [each.update for each in listeners.images.updates], [*sum(listeners.notes.values(), [])]
+        notes = [note for notes in listeners.notes.values() for note in notes]
+        return [each.update for each in listeners.images.updates], notes
 
 
 def run(updates, mirrors=None):
@@ -141,6 +142,7 @@ def test_what_is_suspended_writes_nothing(shop, declare):
             {"novelty": 1},
             "automation.yaml:19: ImageUpdateAutomation flux-system/images: spec.novelty",
         ),
+        ("automation", {"policySelector": {"matchExpressions": [{"key": "a"}]}}, "its operator is none of"),
         ("policy", {"novelty": 1}, "policy.yaml:12: ImagePolicy flux-system/web: spec.novelty"),
         (
             "repository",
@@ -219,3 +221,8 @@ def test_check_knows_the_policies_that_are_declared(shop, declare):
         each for each in call("check", "-c", shop.config).out.splitlines() if each.startswith("problem")
     ]
     assert "typo.yaml:6" in problem
+
+    shop.repo.commit({"cluster/broken.yaml": "a: [", "own.yaml": shop.text("1.0.0", "onw")})
+    said = call("check", "-c", shop.config).out
+    assert "typo.yaml:6: the policy flux-system:wbe was not found, but" in said
+    assert "own.yaml:1: the marker names the policy onw, and there is none" in said

@@ -1,12 +1,15 @@
 """`gitsync images update` and `gitsync check`, with no cluster."""
 
+import os
 import shutil
+import subprocess
 from datetime import timedelta
 
 import pytest
 
 from gitsync.model import clock
 from gitsync.tools.locations import cache_dir
+from tests.apply.test_leaks import Age
 from tests.cli.calling import call
 from tests.images.helpers import FILE, on_next_request
 from tests.support.cli import gitsync
@@ -204,6 +207,40 @@ def test_a_moving_tag_is_followed_until_it_flips(shop):
     assert "is not written again" in shop.changes_nothing()
 
 
+def test_two_updates_that_disagree_about_a_line_come_to_rest(shop):
+    shop.start("5", "3", "5", "20")
+    rising = shop.policy(semver=None, pattern=r"^\d+$")
+    for policy in (rising, rising | {"descending": True}):
+        shop.configure(policy)
+        shop.update()
+    for policy in (rising, rising | {"descending": True}):
+        shop.configure(policy)
+        shop.changes_nothing()
+
+
+@pytest.mark.parametrize("spares_clear_text", [False, True])
+def test_a_file_of_sops_still_decrypts(shop, tmp_path, spares_clear_text):
+    def sops(*arguments, stdin):
+        command = ["sops", *arguments, "--input-type=yaml", "--output-type=yaml", "/dev/stdin"]
+        env = os.environ | {"SOPS_AGE_KEY": age.identity}
+        return subprocess.run(
+            command, input=stdin, env=env, check=True, capture_output=True, text=True
+        ).stdout
+
+    age, only = Age(tmp_path / "age.key"), ["--mac-only-encrypted"] * spares_clear_text
+    plain = shop.text("1.0.0") + "password: open-sesame\n"
+    encrypted = sops(
+        *only, "--encrypt", f"--age={age.recipient}", "--encrypted-regex=^password$", stdin=plain
+    )
+    shop.publish("1.1.0")
+    shop.repo.commit({FILE: encrypted})
+    if spares_clear_text:
+        shop.update()
+    else:
+        assert "SOPS guards this file" in shop.changes_nothing(code=1)
+    assert ("web:1.1.0" in sops("--decrypt", stdin=shop.read())) == spares_clear_text
+
+
 def test_a_digest_alone_moves_only_from_a_tag_that_is_known_to_be_older(shop):
     def text(digest):
         return f"digest: {digest} # gitsync.dev/image: web:digest\n"
@@ -305,6 +342,14 @@ def test_check_warns_of_what_it_cannot_read_and_of_a_secret_that_apps_share(shop
     result = call("check", "-c", shop.config)
     assert (result.code, "were not checked" in result.out) == (0, True)
     assert "app shop reads with a secret that imageUpdates pushes with" in result.out
+
+
+def test_check_looks_for_the_files_and_programs_of_an_update(shop, tmp_path):
+    shop.start("1.0.0")
+    (tmp_path / "key").write_text("any")
+    shop.configure(shop.policy(auth={"caFile": "no-such.pem"}), signingKey={"gpgKey": {"file": "key"}})
+    said = call("check", "-c", shop.config).out
+    assert ("no-such.pem is missing" in said, "found git, gpg" in said) == (True, True)
 
 
 def test_policies_of_two_namespaces_are_not_taken_for_one(shop):

@@ -13,6 +13,7 @@ from gitsync.apps.tree.contents import Declaration
 from gitsync.apps.tree.inherit import MIN_INTERVAL
 from gitsync.apps.tree.resolve import Known
 from gitsync.apps.tree.scope import Place, TreeScope
+from gitsync.config.app import App
 from gitsync.config.images import ImageUpdate
 from gitsync.model.durations import parse_duration
 
@@ -24,9 +25,18 @@ class DeclaredUpdate(NamedTuple):
     uses: Sequence[Declaration]  # its own first. It may write only while each is in force
 
 
+class Stopped(NamedTuple):
+    """An automation that cannot run."""
+
+    root: App
+    declaration: Declaration
+    problems: Sequence[str]
+
+
 @dataclass
 class Images:
     updates: list[DeclaredUpdate] = field(default_factory=list)
+    stopped: list[Stopped] = field(default_factory=list)
     # Also those that are not in use: each automation with its root, and each policy as markers spell it.
     automations: set[tuple[str, Name]] = field(default_factory=set)
     policies: set[str] = field(default_factory=set)
@@ -46,7 +56,9 @@ class Images:
         update, doubts = _translated(scope, declaration, _policy_names(known))
         if update:
             self.updates.append(DeclaredUpdate(update, (declaration, *scope.found.values())))
-        problems = dict.fromkeys(as_problem(each, declaration, scope) for each in doubts)
+        problems = list(dict.fromkeys(str(as_problem(each, declaration, scope)) for each in doubts))
+        if problems:
+            self.stopped.append(Stopped(place.root, declaration, problems))
         return [f"{each}. {name} is not in use" for each in problems]
 
 
