@@ -57,13 +57,14 @@ async def _update(setup: "Setup", dry_run: bool) -> list[tuple["Group", "Report"
     from gitsync.images.updater import Context, Updater
 
     settings = setup.settings
+    apps = [each for app in settings.apps for each in targets_of(app, settings.clusters)]
     may_declare = any(app.children for app in settings.apps)
 
     async def run(group: "Group") -> tuple["Group", "Report"]:
         def is_anothers(marker: Marker) -> bool:
             return (may_declare and marker.is_of_flux) or has_policy(settings.image_updates, group, marker)
 
-        context = Context(setup.mirrors_with(settings), settings.apps, is_anothers, dry_run)
+        context = Context(setup.mirrors_with(settings), apps, is_anothers, dry_run)
         return group, await Updater(InCache()).run(group, context)
 
     return await asyncio.gather(*map(run, groups_of(settings.image_updates)))

@@ -120,8 +120,8 @@ class _Walk:
 
     def _place_joiners(self) -> None:
         """During a rollout they get what last passed, and take no part in the rollout."""
-        stage = self._stage
-        joiners = [name for name in self._seen if name not in stage.placed]
+        stage, before = self._stage, self._progress.stage(self._stage.name)
+        joiners = [name for name in self._seen if before and name not in before.targets]
         if joiners and stage.passed and stage.revision not in stage.passed:
             self._place(joiners, step=LATE, candidate=stage.passed[-1])
         if all(map(self._is_late, self._seen)):

@@ -143,7 +143,8 @@ class ImageUpdates:
         if cause := await self._why_not(name):
             runtime.emit(Notice(NAME, f"{group} writes nothing: {cause}"))
             return LOOK_AGAIN_SECONDS
-        apps = list(runtime.registry.apps.values())
+        fleets = runtime.registry.fleets.by_name.values()  # In a stage, a target follows no branch.
+        apps = [*runtime.registry.apps.values(), *(each.app for each in fleets)]
         try:
             report = await updater.run(
                 group, Context(runtime.tips.charts.mirrors, apps, is_anothers, False, may_write)

@@ -50,17 +50,17 @@ def test_targets_share_no_namespace_and_no_password_through_a_chart(project):
 
 
 def test_a_chart_is_rendered_once_for_two_real_clusters_unless_it_draws_a_password(project, fresh_cluster):
-    def read():
-        return [each.get("ConfigMap", "settings", project.namespace)["data"]["key"] for each in (project.cluster, fresh_cluster)]
+    def read(name="settings"):
+        return [each.get("ConfigMap", name, project.namespace)["data"]["key"] for each in (project.cluster, fresh_cluster)]
 
     clusters = [{"name": "here"}, {"name": "there", "kubeconfig": str(fresh_cluster.kubeconfig)}]
     project.configure({"name": APP, "clusters": {}, "createNamespace": True}, settings={"clusters": clusters})
     project.repo.commit(CHART | {"app/templates/a.yaml": TEMPLATE % "{{ .Release.Revision }}"})
     sync(project)
     assert (read(), renders(project)) == (["1", "1"], 1)
-    project.repo.commit({"app/templates/a.yaml": TEMPLATE % "{{ randAlphaNum 20 }}"})
+    project.repo.commit({"app/templates/b.yaml": TEMPLATE.replace("settings", "login") % "{{ randAlphaNum 20 }}"})
     sync(project)
-    assert [len(each) for each in set(read())] == [20, 20]
+    assert [len(each) for each in set(read("login"))] == [20, 20]
 
 
 def test_each_cluster_may_have_a_tree_of_its_own(project):

@@ -25,7 +25,7 @@ def test_a_good_image_reaches_production_and_one_that_crashes_stops_at_staging(p
 
     def configure(**staging):
         stages = [places.stage("staging", **staging), places.stage("prod", approval="manual")]
-        policy = shop.policy(semver=None, pattern=r"^(?P<n>\d+)", numerical="asc", extract="$n")
+        policy = shop.policy(semver=None, pattern=".", order="alphabetical")
         images = {"imageUpdates": [shop.entry(policy, interval="0.3s")]}
         project.configure({"name": APP, "stages": stages}, interval="0.3s", settings=images | WITH_SLACK | SHORT_LEASE)
 
@@ -52,11 +52,11 @@ def test_a_good_image_reaches_production_and_one_that_crashes_stops_at_staging(p
         arrives(project, good)
         assert places.tag("prod") == "2"
         configure()
-        shop.publish("3-crash")
+        shop.publish("crash")
         bad = eventually(lambda: shop.tip() != good and shop.tip())
     with killed_afterwards() as daemon:
         stage_when(project, "staging", f"{bad[:7]} has failed", healthyRevision=good)
         eventually(lambda: f"{bad[:7]} has failed on app.staging" in json.dumps(slack.texts))
         assert project.command("promote", APP, "--stage", "prod").code == 1
         let_it_poll(daemon)
-        assert (places.tag("staging"), places.tag("prod")) == ("3-crash", "2")
+        assert (places.tag("staging"), places.tag("prod")) == ("crash", "2")
