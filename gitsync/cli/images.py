@@ -51,6 +51,7 @@ def update(
 async def _update(setup: "Setup", dry_run: bool) -> list[tuple["Group", "Report"]]:
     import asyncio
 
+    from gitsync.config.fleets import targets_of
     from gitsync.images.markers import Marker
     from gitsync.images.memory import InCache
     from gitsync.images.survey import groups_of, has_policy

@@ -12,6 +12,7 @@ from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from typing import Any
 from urllib.parse import urlencode
+from weakref import WeakSet
 
 import aiohttp
 import orjson
@@ -67,6 +68,7 @@ class _Connection:
     credentials: Credentials
     slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(MAX_IN_FLIGHT))
     sessions: dict[URL | None, aiohttp.ClientSession] = field(default_factory=dict)  # by proxy
+    responses: WeakSet[aiohttp.ClientResponse] = field(default_factory=WeakSet)
     allowed_until: dict[tuple[Headers, str], float] = field(default_factory=dict)
     reviewing: asyncio.Lock = field(default_factory=asyncio.Lock)
     server_date: tuple[str, float] | None = None  # its Date header, and our monotonic clock then
@@ -118,6 +120,8 @@ class Api:
     async def close(self) -> None:
         """Ends every connection. Requests under way are retried, and watches begun again, on new ones."""
         sessions, self._connection.sessions = self._connection.sessions, {}
+        for response in list(self._connection.responses):
+            response.close()  # A closed session would leave its reader waiting for ever.
         for session in sessions.values():
             await session.close()
 
@@ -239,6 +243,7 @@ class Api:
                     ssl=login.tls,
                     allow_redirects=False,
                 )
+            self._connection.responses.add(response)
             async with response:
                 await self._inspect(response, login)
                 yield response

@@ -182,9 +182,7 @@ class Operator:
         view = self.view
         if not name:
             names = ", ".join(each.name for each in view.stages)
-            raise UsageError(
-                f"app {view.name} has stages. Choose one with --stage: {names}"
-            )
+            raise UsageError(f"app {view.name} has stages. Choose one with --stage: {names}")
         step = earlier_step(view, stage := view.stage(name), to)
         request = Promotion(
             how="rollback", candidate=step.candidate, revision=step.commit.revision, by=self.by

@@ -71,7 +71,7 @@ def to_promote(view: AppView, stage: StageView, wanted: str | None, is_hotfix: b
         state = f", which waits for {earlier.waiting_for}" if earlier.waiting_for else ""
         raise GitsyncError(
             f"{short(newer[-1].commit.revision)} has not passed stage {earlier.name}{state}. "
-"To skip ahead, add --hotfix"
+            "To skip ahead, add --hotfix"
         )
     if not wanted and cleared[-1].id <= stage.progress.rejected:
         raise GitsyncError(

@@ -14,7 +14,9 @@ class Places:
 
     def cluster(self, name, **labels):
         sandbox, path = self.project.cluster.sandbox, self.project.config.with_name(f"{name}.kubeconfig")
-        path.write_text(kubeconfig_text(sandbox.server, sandbox.ca_file, sandbox.token, self.namespaces[name]))
+        path.write_text(
+            kubeconfig_text(sandbox.server, sandbox.ca_file, sandbox.token, self.namespaces[name])
+        )
         return {"name": name, "labels": labels, "kubeconfig": str(path)}
 
     def stage(self, name, **settings):
@@ -54,7 +56,9 @@ def stage_when(project, name, saying="", app=APP, **fields):
 def arrives(project, revision, app=APP):
     """Everywhere."""
     try:
-        eventually(lambda: (view := project.view(app)) and view.ok and view.status.healthy_revision == revision)
+        eventually(
+            lambda: (view := project.view(app)) and view.ok and view.status.healthy_revision == revision
+        )
     except AssertionError:
         raise AssertionError(project.view(app) and project.view(app).as_json()) from None
 

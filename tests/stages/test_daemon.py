@@ -1,7 +1,15 @@
 import json
 
 from tests.daemon.conftest import slack  # noqa: F401
-from tests.daemon.helpers import WITH_SLACK, complaints, healthy_at, let_it_poll, metric, record_writes, settings
+from tests.daemon.helpers import (
+    WITH_SLACK,
+    complaints,
+    healthy_at,
+    let_it_poll,
+    metric,
+    record_writes,
+    settings,
+)
 from tests.stages.helpers import Places, arrives, release, stage_when, succeeds
 from tests.support.manifests import config_map, deployment, job
 from tests.support.project import APP
@@ -32,7 +40,10 @@ def test_an_approval_names_one_revision_and_a_waiting_stage_repairs_towards_its_
         assert f"`gitsync promote app --stage prod --revision {second[:7]}`" in status.out
         diff = project.command("diff", APP, "--stage", "prod")
         assert (diff.code, "app:2" in diff.out) == (1, True), diff.err
-        assert "healthy in staging" in succeeds(project, "wait", APP, "--revision", second, "--stage", "staging").out
+        assert (
+            "healthy in staging"
+            in succeeds(project, "wait", APP, "--revision", second, "--stage", "staging").out
+        )
         late = project.command("wait", APP, "--revision", second, "--timeout", "0.1s")
         assert (late.code, "stage prod waits for approval" in late.err) == (1, True)
 
@@ -162,7 +173,9 @@ def test_max_parallel_bounds_a_stage_and_a_failure_stops_the_rest(project):
     def configure(*names):
         clusters = [places.cluster(name, env="prod") for name in names]
         stages = [{"name": "prod", "clusters": {"env": "prod"}, "maxParallel": 1}]
-        project.configure({"name": APP, "stages": stages}, namespace=None, interval="0.2s", settings={"clusters": clusters})
+        project.configure(
+            {"name": APP, "stages": stages}, namespace=None, interval="0.2s", settings={"clusters": clusters}
+        )
 
     places = Places(project, "a", "b", "c")
     configure("a", "b")

@@ -28,7 +28,11 @@ def values(places):
 def test_labels_choose_the_overlay_and_one_render_serves_the_same_inputs(project):
     places = Places(project, "eu-1", "eu-2", "us-1")
     clusters = [places.cluster(name, region=name[:2]) for name in places.namespaces]
-    project.configure({"name": APP, "path": "{label.region}", "clusters": {}}, namespace=None, settings={"clusters": clusters})
+    project.configure(
+        {"name": APP, "path": "{label.region}", "clusters": {}},
+        namespace=None,
+        settings={"clusters": clusters},
+    )
     project.commit(settings("europe"), app="eu")
     project.commit(settings("america"), app="us")
     assert sync(project) == {f"app.{name}": "healthy" for name in places.namespaces}
@@ -44,21 +48,28 @@ def test_targets_share_no_namespace_and_no_password_through_a_chart(project):
     places = Places(project, "a", "b")
     clusters = [places.cluster(name) for name in places.namespaces]
     project.configure({"name": APP, "clusters": {}}, namespace=None, settings={"clusters": clusters})
-    project.repo.commit(CHART | {"app/templates/a.yaml": TEMPLATE % "{{ .Release.Name }} {{ .Release.Namespace }}"})
+    project.repo.commit(
+        CHART | {"app/templates/a.yaml": TEMPLATE % "{{ .Release.Name }} {{ .Release.Namespace }}"}
+    )
     sync(project)
     assert values(places) == [f"app {each}" for each in places.namespaces.values()]
 
 
 def test_a_chart_is_rendered_once_for_two_real_clusters_unless_it_draws_a_password(project, fresh_cluster):
     def read(name="settings"):
-        return [each.get("ConfigMap", name, project.namespace)["data"]["key"] for each in (project.cluster, fresh_cluster)]
+        return [
+            each.get("ConfigMap", name, project.namespace)["data"]["key"]
+            for each in (project.cluster, fresh_cluster)
+        ]
 
     clusters = [{"name": "here"}, {"name": "there", "kubeconfig": str(fresh_cluster.kubeconfig)}]
     project.configure({"name": APP, "clusters": {}, "createNamespace": True}, settings={"clusters": clusters})
     project.repo.commit(CHART | {"app/templates/a.yaml": TEMPLATE % "{{ .Release.Revision }}"})
     sync(project)
     assert (read(), renders(project)) == (["1", "1"], 1)
-    project.repo.commit({"app/templates/b.yaml": TEMPLATE.replace("settings", "login") % "{{ randAlphaNum 20 }}"})
+    project.repo.commit(
+        {"app/templates/b.yaml": TEMPLATE.replace("settings", "login") % "{{ randAlphaNum 20 }}"}
+    )
     sync(project)
     assert [len(each) for each in set(read("login"))] == [20, 20]
 
@@ -93,7 +104,9 @@ def test_sync_walks_the_stages_as_far_as_it_may(project):
     assert [places.tag(each) for each in places.namespaces] == ["crash", "2", "1"]
 
 
-def test_an_unreachable_cluster_is_unknown_and_stops_a_stage_only_beyond_its_tolerance(project, fresh_cluster):
+def test_an_unreachable_cluster_is_unknown_and_stops_a_stage_only_beyond_its_tolerance(
+    project, fresh_cluster
+):
     def configure(tolerated):
         stages = [{"name": "edge", "clusters": {}, "maxUnavailable": tolerated}, places.stage("last")]
         app = {"name": APP, "stages": stages, "createNamespace": True}

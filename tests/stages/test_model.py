@@ -41,7 +41,9 @@ class World:
             )
             for index in range(pick.randint(2, 4))
         ]
-        self.targets = {f"t{i}-{n}": Target(i) for i in range(len(self.stages)) for n in range(pick.randint(1, 4))}
+        self.targets = {
+            f"t{i}-{n}": Target(i) for i in range(len(self.stages)) for n in range(pick.randint(1, 4))
+        }
         self.commits, self.requests, self.blind_for = [], {}, 0
         # The ledger: what has really soaked in each stage, and what a person has let in.
         self.soaked, self.approved, self.forced = ([set() for _ in self.stages] for _ in range(3))
@@ -90,11 +92,23 @@ class World:
         return {name: each for name, each in self.targets.items() if each.stage == index}
 
     def same(self, stage, one, other):
-        return None if self.random.random() < 0.1 else self.content(one, int(stage[1])) == self.content(other, int(stage[1]))
+        return (
+            None
+            if self.random.random() < 0.1
+            else self.content(one, int(stage[1])) == self.content(other, int(stage[1]))
+        )
 
     def seen(self, target):
-        is_failing = target.is_sick or (target.content is not None and target.content < 0 and not target.ready_at)
-        condition = Condition.HEALTHY if target.healthy_since else Condition.FAILED if is_failing else Condition.PROGRESSING
+        is_failing = target.is_sick or (
+            target.content is not None and target.content < 0 and not target.ready_at
+        )
+        condition = (
+            Condition.HEALTHY
+            if target.healthy_since
+            else Condition.FAILED
+            if is_failing
+            else Condition.PROGRESSING
+        )
         condition = Condition.UNREACHABLE if target.is_lost else condition
         return Seen(target.placement, condition, target.healthy_since, "", not self.blind_for)
 
@@ -109,7 +123,9 @@ class World:
                         target.ready_at = self.now + timedelta(seconds=self.random.randint(1, 4))
         for target in self.targets.values():
             target.ready_at = target.ready_at if target.ready_at and target.ready_at > self.now else None
-            is_healthy = (target.content or 0) > 0 and not (target.ready_at or target.is_sick or target.is_lost)
+            is_healthy = (target.content or 0) > 0 and not (
+                target.ready_at or target.is_sick or target.is_lost
+            )
             target.healthy_since = (target.healthy_since or self.now) if is_healthy else None
 
     def keep_ledger(self):
@@ -117,7 +133,11 @@ class World:
             there = [each for each in self.of(index).values() if not each.is_lost]
             soak = timedelta(seconds=stage.soak or 0)
             has_soaked = all(each.healthy_since and self.now - each.healthy_since >= soak for each in there)
-            if has_soaked and len(self.of(index)) - len(there) <= stage.max_unavailable and len({each.content for each in there}) == 1:
+            if (
+                has_soaked
+                and len(self.of(index)) - len(there) <= stage.max_unavailable
+                and len({each.content for each in there}) == 1
+            ):
                 self.soaked[index].add(there[0].content)
 
     def check(self, before, seen):
@@ -131,13 +151,24 @@ class World:
                 candidate = stage.placed[name].candidate
                 content = self.content(candidate, index)
                 if content not in self.forced[index] and content != self.targets[name].content:
-                    assert index == 0 or self.content(stage.steps[0].candidate, index - 1) in self.soaked[index - 1]
+                    assert (
+                        index == 0
+                        or self.content(stage.steps[0].candidate, index - 1) in self.soaked[index - 1]
+                    )
                     assert rule.approval == "automatic" or content in self.approved[index]
             if moved and stage.steps[0].how != "rollback":
                 inside = [name for name, each in stage.placed.items() if each.step == stage.step]
-                arrived = {name: seen[name].condition for name in inside if seen[name].placement == stage.placed[name].id}
+                arrived = {
+                    name: seen[name].condition
+                    for name in inside
+                    if seen[name].placement == stage.placed[name].id
+                }
                 assert Condition.FAILED not in arrived.values()
-                busy = [name for name in inside if arrived.get(name) is not Condition.HEALTHY and not self.targets[name].is_lost]
+                busy = [
+                    name
+                    for name in inside
+                    if arrived.get(name) is not Condition.HEALTHY and not self.targets[name].is_lost
+                ]
                 assert len(busy) <= count_of(rule.max_parallel or len(inside), len(stage.targets))
 
     def meddle(self):

@@ -27,10 +27,14 @@ def test_a_good_image_reaches_production_and_one_that_crashes_stops_at_staging(p
         stages = [places.stage("staging", **staging), places.stage("prod", approval="manual")]
         policy = shop.policy(semver=None, pattern=".", order="alphabetical")
         images = {"imageUpdates": [shop.entry(policy, interval="0.3s")]}
-        project.configure({"name": APP, "stages": stages}, interval="0.3s", settings=images | WITH_SLACK | SHORT_LEASE)
+        project.configure(
+            {"name": APP, "stages": stages}, interval="0.3s", settings=images | WITH_SLACK | SHORT_LEASE
+        )
 
     shop, places = real_shop, Places(project, "staging", "prod")
-    manifest = dump_yaml(deployment("web", marker := secrets.token_hex())).replace(f"image: example.com/app:{marker}\n", shop.text("1"))
+    manifest = dump_yaml(deployment("web", marker := secrets.token_hex())).replace(
+        f"image: example.com/app:{marker}\n", shop.text("1")
+    )
     first = project.repo.commit({"app/web.yaml": manifest})
     shop.publish("1")
     configure()
