@@ -156,6 +156,9 @@ class Flux(Section):
     """Replaces the namespace of every object."""
     ignore: str = ""
     """Lines as in a .sourceignore at the repository's root; they win over those files."""
+    labels: dict[str, str] = {}
+    """These and `annotations` are set last, on each object but not on its pod template."""
+    annotations: dict[str, str] = {}
 
 
 class JsonnetVariable(Section):

@@ -1,12 +1,14 @@
 """Sets an app's declarations of other apps apart from its objects."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from gitsync.config.app import App
 from gitsync.model.declarations import APP, is_part_of_flux, tool_of
 from gitsync.model.errors import ManifestError, Problem
-from gitsync.model.objects import Manifest, ObjectId, Origin
+from gitsync.model.fields import merged
+from gitsync.model.objects import Json, Manifest, ObjectId, Origin
 from gitsync.render.result import Part
 
 NO_CONTROLLERS = "Flux's own controllers are not installed: gitsync does their work"
@@ -30,6 +32,25 @@ def managed_namespace(app: App, identities: Iterable[ObjectId]) -> Part | None:
     metadata = {"name": key.name, "labels": settings.namespace_labels, "annotations": notes}
     body = {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
     return Part([Manifest(body, Origin("the app's `argocd`"))], [key])
+
+
+def with_common_metadata(app: App, manifests: list[Manifest]) -> list[Manifest]:
+    """Flux sets it after the build, so it wins over a kustomization's own."""
+    given = {"labels": app.flux.labels, "annotations": app.flux.annotations} if app.flux else {}
+    if not (common := {key: value for key, value in given.items() if value}):
+        return manifests
+
+    def marked(body: Json) -> Json:
+        return body | {"metadata": merged(body["metadata"], common)}
+
+    return [
+        replace(
+            each,
+            body=marked(each.body),
+            probes=each.probes and (marked(each.probes[0]), marked(each.probes[1])),
+        )
+        for each in manifests
+    ]
 
 
 def sort_out(app: App, manifests: list[Manifest], identities: list[ObjectId]) -> Sorted:

@@ -179,7 +179,7 @@ def _edited(app: App, file: str, body: Json) -> tuple[App, Edits]:
         if key == "images" and not app.flux:
             value = _as_set(body.get(key) or [], value)
         elif key in ("images", "replicas"):
-            value = _by_name(body.get(key) or [], value, keeps_rest=app.flux is not None)
+            value = _by_name(body.get(key) or [], value)
         elif key == "labels" and app.argocd and value and isinstance(body.get("commonLabels"), dict):
             # They are applied last, and so would undo the app's.
             forced = {name for each in value for name in dig(each, "pairs") or ()}
@@ -205,14 +205,10 @@ def _as_set(own: list[Json], new: list[Json]) -> list[Json]:
         else each
         for each in new
     ]
-    images = _by_name(own, filled, keeps_rest=False)
+    images = _by_name(own, filled)
     return sorted(images, key=lambda each: str(dig(each, "name"))) if new else own
 
 
-def _by_name(own: list[Json], new: list[Json], keeps_rest: bool) -> list[Json]:
-    """Flux changes only the fields that are given. `kustomize edit set` replaces the entry."""
-    items = {str(dig(each, "name")): each for each in own}
-    for each in new:
-        name = str(dig(each, "name"))
-        items[name] = merged(items.get(name), each) if keeps_rest else each
-    return list(items.values())
+def _by_name(own: list[Json], new: list[Json]) -> list[Json]:
+    """A new entry replaces the whole of an old one, in its place."""
+    return list({str(dig(each, "name")): each for each in (*own, *new)}.values())

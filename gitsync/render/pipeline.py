@@ -12,7 +12,7 @@ from gitsync.model.redact import mask, masks_in_force
 from gitsync.render.checkout import Found, inside, refusal
 from gitsync.render.checks import duplicates
 from gitsync.render.command import run_command
-from gitsync.render.declarations import NO_CONTROLLERS, managed_namespace, sort_out
+from gitsync.render.declarations import NO_CONTROLLERS, managed_namespace, sort_out, with_common_metadata
 from gitsync.render.from_cluster import hide, with_variables
 from gitsync.render.helm import build_chart, build_published_chart
 from gitsync.render.hiding import with_secret_variables
@@ -80,6 +80,7 @@ class Pipeline:
         is_empty = not (manifests or has_empty_list or self._unread)
         if not is_empty and (namespace := managed_namespace(job.app, identities)):
             manifests, identities = manifests + namespace.manifests, identities + namespace.ids
+        manifests = with_common_metadata(job.app, manifests)
         manifests, declarations, controllers = sort_out(job.app, manifests, identities)
         manifests = await with_ignored_fields(job, manifests)
         job.notices += [NO_CONTROLLERS] if controllers else []

@@ -31,6 +31,7 @@ _FLUX_VARIABLE = re.compile(_VARIABLE.pattern.replace(r"(?=\{)", "", 1), _VARIAB
 _DEFAULT = re.compile(r":?[-=](.*)", re.DOTALL)
 _AS_TEXT = ":text"
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{,17}")
+_MAY_CHANGE_TYPE = re.compile(r"[-+.0-9]*\$\{")
 _TYPED_DEFAULT = re.compile(r"[-=](?:true|false|-?[0-9]+)\}")
 # Places that take only text need no quotes.
 _TEXT_HOLDERS = frozenset(
@@ -128,7 +129,7 @@ def substitute(
         if not isinstance(value, str) or "$" not in value:
             return value
         result = text(value, path)
-        if given.as_flux and value.startswith("${") and not re.search(r"\n|: | #", value):
+        if given.as_flux and _MAY_CHANGE_TYPE.match(value) and not re.search(r"\n|: | #", value):
             # Flux writes the value into YAML, where it may be a list, a fraction or a quoted text.
             parsed = _as_yaml(result)
             return parsed if isinstance(parsed, str) or not stays_text(value, path) else result

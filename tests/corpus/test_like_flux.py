@@ -46,7 +46,7 @@ def fields(bodies):
 
 
 @pytest.mark.parametrize(
-    ("name", "count"), [("flux-example", 3), ("flux-multi-tenancy/main", 3), ("flux-home-ops", 76)]
+    ("name", "count"), [("flux-example", 3), ("flux-multi-tenancy/main", 3), ("flux-home-ops", 78)]
 )
 def test_each_kustomization_has_the_objects_that_flux_builds(name, count, corpus, tmp_path):
     source = checkout(corpus, name, tmp_path)

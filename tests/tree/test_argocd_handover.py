@@ -74,10 +74,9 @@ def test_an_app_is_handed_over_and_back_with_no_object_replaced(argocd, repo, tm
 
     project = Project(cluster, cluster.new_namespace(), repo, tmp_path)
     project.configure({"name": "root", "children": True, "namespace": HOME, "interval": "1s"})
-    with project.daemon() as daemon:
+    with project.daemon():
         for name in APPS:
             eventually(lambda name=name: "Argo CD" in str(project.record(name)), 60)
-        print(gitsync("status", "-c", project.config, cluster=cluster).out)
         assert cluster.writes_since(start) == []
 
         automate("shop", None)
@@ -87,18 +86,18 @@ def test_an_app_is_handed_over_and_back_with_no_object_replaced(argocd, repo, tm
         second = commit("2")
         eventually(lambda: value_of("shop") == "2", 60)
         argo_cd_sees("blog", second)
-        print(gitsync("status", "-c", project.config, cluster=cluster).out)
         assert {each.namespace for each in cluster.writes_since(start)} == {namespaces["shop"]}
 
         adopt("--back")
-        eventually(lambda: "Argo CD" in str(project.record("shop").status), 60)
+        eventually(lambda: "handed back" in project.record("shop").status.trial, 60)
         returned = cluster.mark()
         automate("shop", AUTOMATED)
         argo_cd_sees("shop", second)
         third = commit("3")
-        eventually(lambda: third in str(project.view("shop")), 60)
+        eventually(
+            lambda: any(each.object.kind == "ConfigMap" for each in project.record("shop").status.pending)
+        )
         argo_cd_sees("shop", third)
-        print(gitsync("status", "-c", project.config, cluster=cluster).out, daemon.err)
         assert value_of("shop") == "3"
         assert cluster.writes_since(returned) == []
         assert unchanged() == before

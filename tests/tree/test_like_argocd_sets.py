@@ -21,7 +21,8 @@ FILES = {
     "apps/old/x.txt": "",
     "apps/.hidden/x.txt": "",
     "envs/config.yaml": "name: top",
-    "envs/dev/config.yaml": "{name: dev, big: 12345678, part: 1.50, ok: yes, none: null, a: {b: [x, {c: z}]}}",
+    "envs/dev/config.yaml": "{name: dev, big: 12345678, part: 1.50, ok: yes, none: null, "
+    "a: {b: [x, {c: z}]}}",
     "envs/prod/eu/config.yaml": "{name: prod, path: own}",
     "lists/all.json": '[{"name": "one"}, {"name": "two"}]',
     "lists/empty.yaml": "",

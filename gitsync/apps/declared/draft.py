@@ -89,12 +89,14 @@ class Draft:
 
     def take_patches(self, part: Part) -> None:
         """Reads `patches` as a kustomization has them."""
-        keys = ("group", "version", "kind", "namespace", "name", "labelSelector", "annotationSelector")
         for item in part.each("patches"):
             if text := item.take("patch", ""):
-                self.add(
-                    "patches", [without_empty({"patch": text, "target": item.at("target").take_keys(*keys)})]
-                )
+                self.add("patches", [without_empty({"patch": text, "target": target_of(item)})])
+
+
+def target_of(item: Part) -> dict[str, str]:
+    keys = ("group", "version", "kind", "namespace", "name", "labelSelector", "annotationSelector")
+    return item.at("target").take_keys(*keys)
 
 
 def without_empty(fields: Json) -> Json:

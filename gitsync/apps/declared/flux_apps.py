@@ -4,7 +4,7 @@ import hashlib
 import posixpath
 import re
 
-from gitsync.apps.declared.draft import Draft, Name, Scope, without_empty
+from gitsync.apps.declared.draft import Draft, Name, Scope, target_of, without_empty
 from gitsync.apps.declared.flux_sources import (
     named_by,
     referred,
@@ -41,6 +41,7 @@ _HARMLESS_IF_OFF = (
 )
 # With these, Flux's controllers act as themselves.
 _OWN_ACCOUNTS = ("flux-system/kustomize-controller", "flux-system/helm-controller")
+_PATCHES = ("patchesStrategicMerge", "patches", "patchesJson6902")
 _MAX_RELEASE_NAME = 53
 
 
@@ -50,7 +51,7 @@ def from_kustomization(scope: Scope, resource: Resource) -> list[Draft]:
     draft.set(namespace=spec.take("targetNamespace", ""), recreate=spec.take_flag("force"))
     draft.update("flux", targetNamespace=spec.take("targetNamespace", ""))
     draft.set(prune=None if spec.take("prune", False) else "never")
-    draft.take_patches(spec)
+    _take_patches(draft, spec)
     edits = spec.take_keys("namePrefix", "nameSuffix") | {
         "images": _images(spec),
         "components": spec.take_texts("components"),
@@ -69,6 +70,14 @@ def from_kustomization(scope: Scope, resource: Resource) -> list[Draft]:
         draft.awaits = frozenset(map(named_by, checks))
     draft.doubt_unread(resource, _HARMLESS)
     return [draft]
+
+
+def _take_patches(draft: Draft, part: Part) -> None:
+    """Also the two lists of Flux's beta versions, in the order in which Kustomize applies all three."""
+    draft.add("patches", [{"patch": each.take_mapping("")} for each in part.each("patchesStrategicMerge")])
+    draft.take_patches(part)
+    for each in part.each("patchesJson6902"):
+        draft.add("patches", [{"patch": each.take("patch", list[Json]()), "target": target_of(each)}])
 
 
 def _images(part: Part) -> list[Json]:
@@ -127,9 +136,9 @@ def from_release(scope: Scope, resource: Resource) -> list[Draft]:
     )
     for renderer in (each.at("kustomize") for each in spec.each("postRenderers")):
         earlier = draft.fields.get("kustomize", {}).get("edits", {}).get("images", [])
-        if earlier and "image" in str(renderer.peek("patches")):
+        if earlier and "image" in str([renderer.peek(key) for key in _PATCHES]):
             draft.doubt(renderer, "patches", "they would come before the images of an earlier post-renderer")
-        draft.take_patches(renderer)
+        _take_patches(draft, renderer)
         draft.update("kustomize", edits=without_empty({"images": earlier + _images(renderer)}))
     for key in _HARMLESS_IF_OFF:
         spec.take_if(key, False)
@@ -223,11 +232,9 @@ def _take_shared(scope: Scope, draft: Draft, spec: Part) -> None:
     if spec.at("kubeConfig"):
         scope.kubeconfig(draft, spec.at("kubeConfig"))
     draft.needs += ((each, named_by(each, spec.resource.id.kind)) for each in spec.each("dependsOn"))
-    if common := without_empty(
-        {key: spec.take_mapping(f"commonMetadata.{key}") for key in ("labels", "annotations")}
-    ):
-        patch = {"apiVersion": "v1", "kind": "Any", "metadata": {"name": "any"} | common}
-        draft.add("patches", [{"patch": patch, "target": {"kind": ".*"}}])
+    draft.update(
+        "flux", **{key: spec.take_mapping(f"commonMetadata.{key}") for key in ("labels", "annotations")}
+    )
     for check in spec.each("healthCheckExprs"):
         rule = {
             "group": check.take("apiVersion", "").rpartition("/")[0],

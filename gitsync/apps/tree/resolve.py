@@ -264,7 +264,8 @@ def _own_settings(root: App, declared: App) -> dict[str, object]:
         declared.kustomize.edits,
     ]
     changes += [
-        declared.flux and declared.flux.target_namespace,
+        declared.flux
+        and (declared.flux.target_namespace or declared.flux.labels or declared.flux.annotations),
         helm.values,
         helm.values_files,
         helm.parameters,
