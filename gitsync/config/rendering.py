@@ -138,6 +138,8 @@ class Kustomize(Section):
         Any,
     ] = {}
     """Added to the kustomization at the app's path, as by `kustomize edit`."""
+    ignore_missing_components: bool = False
+    """Pass over the `components` of `edits` that do not exist."""
 
 
 class Copy(Section):
@@ -180,6 +182,8 @@ class ArgoCd(Section):
     parameters: tuple[str, ...] = ()
     """The `helm.values` that were its Helm parameters, which those of such a file replace."""
     jsonnet: Jsonnet = Jsonnet()
+    allow_empty: bool = False
+    """A path with no objects is no error."""
     namespace_labels: dict[str, str] = {}
     """With these or `namespaceAnnotations`, the app's Namespace is applied, and never pruned."""
     namespace_annotations: dict[str, str] = {}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from gitsync.config.app import App
+from gitsync.config.names import is_artifact
 from gitsync.config.rendering import ArgoCd, Flux
 from gitsync.model import globs
 from gitsync.model.errors import SourceError
@@ -63,6 +64,7 @@ def _paths_behind(app: App, read: Iterable[str]) -> set[str]:
     starts = [globs.fixed_start(each.source) for each in copies] or [
         *read,
         *([] if app.helm.chart else [app.path]),
+        *(posixpath.join(app.path, each) for each in _components(app)),
     ]
     paths = {posixpath.normpath(f"/{each.lstrip('/')}")[1:] for each in starts}
     folders = {path[:end] for path in paths for end, letter in enumerate(path) if letter == "/"} | {""}
@@ -82,6 +84,10 @@ def prepare(app: App, tree: Tree) -> Prepared:
         if not found.is_directory:
             cause = "with `flux`, `argocd` or `kustomize.edits`, the app's `path` is a folder"
             raise refusal(found.path, cause, "Name one.")
+        if app.argocd and is_artifact(app.repo) and (folder := _packed_chart(checkout, found.path)):
+            app, found = app.model_copy(update={"path": folder}), checkout.require("", folder, "")
+        if app.kustomize.ignore_missing_components:
+            app = _with_existing_components(app, checkout, found.path)
         names = checkout.children(found.path)
         if app.helm.release_name and CHART in names:
             # The resource asked for Helm, so a kustomization beside the chart does not count.
@@ -96,6 +102,30 @@ def prepare(app: App, tree: Tree) -> Prepared:
         elif (app.patches or app.kustomize.edits) and (file := _kustomization_in(checkout, found.path)):
             app, written = _edited(app, file, _read(checkout, file))
     return Prepared(app, ignored, artifact, Overlay.of(tree, {**hidden, **written}))
+
+
+def _packed_chart(checkout: Checkout, directory: str) -> str | None:
+    """A chart in a registry lies in a folder of its name, which Argo CD takes for the top."""
+    match list(checkout.children(directory)):
+        case [name] if not directory and checkout.find(join(name, CHART)):
+            return name
+    return None
+
+
+def _components(app: App) -> list[str]:
+    listed = app.kustomize.edits.get("components")
+    return list(map(str, listed)) if isinstance(listed, list) else []
+
+
+def _with_existing_components(app: App, checkout: Checkout, directory: str) -> App:
+    kept = [
+        each
+        for each in _components(app)
+        if "://" in each or checkout.find(inside(directory, each, "`kustomize.edits`"))
+    ]
+    edits = {key: value for key, value in app.kustomize.edits.items() if key != "components"}
+    update = {"edits": edits | ({"components": kept} if kept else {})}
+    return app.model_copy(update={"kustomize": app.kustomize.model_copy(update=update)})
 
 
 def _ignored(tree: Tree, ignore: str) -> Overlay:

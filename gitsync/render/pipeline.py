@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
+from gitsync.config.app import App
 from gitsync.model.errors import ManifestError, Problem
 from gitsync.model.objects import ObjectId
 from gitsync.model.redact import mask, masks_in_force
@@ -90,6 +91,8 @@ class Pipeline:
             notices[MAX_NOTICES:] = [f"... and {len(notices) - MAX_NOTICES} more notices"]
         tests = tuple(test for part in parts for test in part.tests)
         instead = await job.checkout.in_thread(self._describe_path) if is_empty else None
+        if instead and _may_be_empty(job.app):
+            notices, instead = [*notices, f"it has no objects: {instead}"], None
         return Render(
             tuple(manifests),
             tuple(map(mask, notices)),
@@ -215,6 +218,11 @@ class Pipeline:
         if job.cluster and not await job.cluster.still_hold(build.reads, has_failed=False):
             return False
         return not build.reads.depend_on_cluster or build.reads.capabilities == await job.ask_cluster()
+
+
+def _may_be_empty(app: App) -> bool:
+    """Flux runs no plugin, so a folder that is empty here is empty there."""
+    return bool((app.flux and app.declared) or (app.argocd and app.argocd.allow_empty))
 
 
 def _failure(problems: list[Problem]) -> ManifestError:

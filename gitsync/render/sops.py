@@ -18,7 +18,7 @@ from gitsync.model.redact import is_secret, masks_in_force, protect_in_app
 from gitsync.model.yamltext import MAX_BYTES, decode, dump_yaml, load_documents
 from gitsync.render.checkout import refusal
 from gitsync.render.checks import problem_at
-from gitsync.render.job import Job
+from gitsync.render.job import Downloads, Job
 from gitsync.render.reads import Kind, Subject
 from gitsync.render.sops_access import access
 from gitsync.render.sops_keys import MAX_NAME, Choice, KeyType, choose_keys
@@ -38,6 +38,8 @@ _FLAT_MAC = {
     "ini": re.compile(r"^mac *= *ENC\[", re.MULTILINE),
 }
 _BAD_VALUE, _BAD_MAC, _NO_KEY = 25, 51, 128  # exit statuses of sops
+# What takes the place of a value that cannot be decrypted, as written and as a Secret's `data` gives it.
+STAND_INS = (base64.b64encode(b"gitsync-stand-in").decode(), "gitsync-stand-in")
 MAX_SERVICE_KEYS = 32
 MAX_KEYS_SHOWN = 5
 
@@ -67,6 +69,10 @@ async def decrypt(job: Job, path: str, data: bytes) -> bytes:
     if job.app.declared and job.app.declared.lacks_keys:
         job.notices.append(f"{path} stays encrypted, as its key is in the cluster")
         return _with_stand_ins(data, form, path)
+    is_root = job.app.children and not job.app.declared
+    if job.app.decryption is None and is_root and job.downloads is not Downloads.ALL:  # only a survey
+        job.notices.append(f"{path} stays encrypted. To sync it, give this app `decryption`")
+        return _with_stand_ins(data, form, path)
     if job.app.decryption is None:
         fix = "Set `decryption` on the app, as in `decryption: {ageKey: {file: PATH}}`, or exclude the file."
         raise refusal(path, "it is encrypted with SOPS, and the app has no key", fix)
@@ -80,7 +86,7 @@ async def decrypt(job: Job, path: str, data: bytes) -> bytes:
 
 
 def _with_stand_ins(data: bytes, form: str, path: str) -> bytes:
-    text = _CIPHERTEXT.sub(base64.b64encode(b"gitsync-stand-in").decode(), decode(data))
+    text = _CIPHERTEXT.sub(STAND_INS[0], decode(data))
     if form not in ("yaml", "json"):
         return text.encode()
     values = (document.value for document in load_documents(text.encode(), path))

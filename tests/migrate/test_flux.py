@@ -85,7 +85,7 @@ def test_decryption_with_fluxs_own_identity_waits_for_the_keys_to_be_named(impor
 @pytest.mark.parametrize(
     ("spec", "named"),
     [
-        ({"ignoreMissingComponents": True}, "spec.ignoreMissingComponents"),
+        ({"buildMetadata": ["originAnnotations"]}, "spec.buildMetadata"),
         ({"suspend": True}, "spec.suspend"),
         ({"dependsOn": [{"name": "absent"}]}, "spec.dependsOn[0]"),
         ({"inventedLater": {"a": 1}}, "spec.inventedLater"),

@@ -282,22 +282,45 @@ def test_a_set_that_argo_cd_refuses_makes_nothing(name, argocd, deploy, tmp_path
 
 
 @pytest.mark.parametrize(
-    "folder", ["cluster", "git-generator-*", "list-generator", "matrix", "merge", "template-override"]
+    ("pattern", "count"),
+    [
+        ("cluster/*", 6),
+        ("git-generator-*/**/*", 14),
+        ("list-generator/*", 4),
+        ("matrix/*", 36),
+        ("merge/*", 18),
+        ("template-override/*", 2),
+        ("applications-sync-policies/create-update", 2),
+        ("design-doc/[alt]*", 16),  # The others name repositories that do not exist, or repeat a name.
+    ],
 )
-def test_argo_cds_own_examples(folder, argocd, deploy, tmp_path):
-    files = sorted((deploy.path / EXAMPLES).glob(f"{folder}/**/*.yaml"))
+def test_argo_cds_own_examples(pattern, count, argocd, deploy, tmp_path):
+    files = sorted((deploy.path / EXAMPLES).glob(f"{pattern}.yaml"))
     files = [each for each in files if not each.name.startswith("list-and-list.")]  # Argo CD refuses it.
     texts = [text for each in files if b"kind: ApplicationSet" in (text := each.read_bytes())]
     specs = [load_documents(text, "")[0].value["spec"] for text in texts]
     for spec in specs:  # The API server, unlike the controller, wants a project that exists.
         spec["template"]["spec"]["project"] = "default"
-    assert sum(assert_same(argocd, deploy, spec, tmp_path) for spec in specs)
+    assert sum(assert_same(argocd, deploy, spec, tmp_path) for spec in specs) == count
 
 
-def test_a_set_that_explodes_is_refused(repo, tmp_path):
-    def many(key):
-        return listed(*({key: str(number)} for number in range(1000)))
+def many(key, count=1000, **more):
+    return listed(*({key: str(number)} | more for number in range(count)))
 
-    spec = go(matrix(matrix(many("a"), many("b")), matrix(many("c"), many("d"))), "{{.a}}")
+
+EXPLOSIONS = {
+    "apps": (go(matrix(matrix(many("a"), many("b")), matrix(many("c"), many("d"))), "{{.a}}"), "5,000 App"),
+    "steps": (
+        plain(matrix(many("a", 300), matrix(many("b", 300, c="{{a}}"), listed())), "x"),
+        "50,000 steps",
+    ),
+    "text": (plain(listed({"a": "x" * 100_000}), "x", "{{a}}" * 100_000), "16 MiB"),
+    "text-go": (go(ONE, "x", *['{{repeat 1000000 "x"}}'] * 100), "16 MiB"),
+}
+
+
+@pytest.mark.parametrize("name", EXPLOSIONS)
+def test_a_set_that_explodes_is_refused(name, repo, tmp_path):
+    spec, words = EXPLOSIONS[name]
     [found] = generated(repo, in_repository(repo, spec), tmp_path)
-    assert "more than 5,000 Applications" in found.problems[0]
+    assert words in found.problems[0]

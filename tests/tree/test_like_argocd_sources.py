@@ -79,6 +79,7 @@ FILES = {
     "mixed/map.yaml": config_map(a="b"),
     "mixed/values.yaml": {"replicas": 2},
     "code/main.jsonnet": JSONNET,
+    "nothing/values.yaml": {"a": "beside"},
     "code/note.txt": "a note",
     "vendor/shared.libsonnet": "{map(name, data):: {apiVersion: 'v1', kind: 'ConfigMap', "
     "metadata: {name: name}, data: data}}",
@@ -150,6 +151,8 @@ SOURCES = {
     "patches": kustomize(
         patches=[{"target": {"kind": "ConfigMap"}, "patch": "- {op: add, path: /data/c, value: d}"}]
     ),
+    "components-missing": kustomize(components=["../none", "../part"], ignoreMissingComponents=True),
+    "source-of-values-alone": [helm(valueFiles=["$v/nothing/values.yaml"]), at("nothing", ref="v")],
     "both": at("both"),
     "both-as-chart": at("both", helm={"releaseName": "x"}),
     "plain": at("plain"),

@@ -75,6 +75,10 @@ BUILDS = {
     "image-digest": (OWN_FIELDS, {"images": [{"name": "web", "digest": f"sha256:{'a' * 64}"}]}),
     "image-renamed": (OWN_FIELDS, {"images": [{"name": "mirror/web", "newName": "other"}]}),
     "components": (OWN_FIELDS, {"components": ["../part"]}),
+    "components-missing": (
+        OWN_FIELDS,
+        {"components": ["../none", "../part"], "ignoreMissingComponents": True},
+    ),
     "components-with-no-kustomization": (None, {"components": ["../part"], "targetNamespace": "prod"}),
     "names": (OWN_FIELDS, {"namePrefix": "a-", "nameSuffix": "-z", "targetNamespace": "prod"}),
     "metadata": (None, {"commonMetadata": {"labels": {"team": "a"}, "annotations": {"note": "b"}}}),

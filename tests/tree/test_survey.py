@@ -100,6 +100,35 @@ CONFINED = {"namespace": "team", "allowedNamespaces": ["team-*"], "serviceAccoun
         (kustomization("a", serviceAccountName="admin"), "its parent acts as deployer"),
         (kustomization("a", kubeConfig={"secretRef": {"name": "x"}}), "cannot bring a kubeconfig"),
         (application("a", "file:///etc", "team"), "no directory or file://"),
+        (
+            application(
+                "a",
+                ORIGIN,
+                "team",
+                source={"repoURL": "file:///etc", "chart": "x", "targetRevision": "1.0.0"},
+            ),
+            "must start with https://",
+        ),
+        (
+            application(
+                "a",
+                ORIGIN,
+                "team",
+                sources=[
+                    {"repoURL": ORIGIN, "path": "a", "helm": {"valueFiles": ["$v/passwd"]}},
+                    {"repoURL": "/etc", "ref": "v"},
+                ],
+                source=None,
+            ),
+            "no directory or file://",
+        ),
+        (
+            argo("ApplicationSet", "a", generators=[{"git": {"repoURL": "/etc", "files": [{"path": "*"}]}}]),
+            "no directory or file://",
+        ),
+        (kustomization("a", sourceRef={"kind": "GitRepository", "name": "local"}), "no directory or file://"),
+        (kustomization("a", path="remote"), "is outside the repository"),
+        (kustomization("a", components=["../../etc"], ignoreMissingComponents=True), "the repository"),
         (application("a", ORIGIN, "other"), "other is outside the namespaces"),
     ],
 )
@@ -107,6 +136,8 @@ async def test_a_child_cannot_reach_beyond_its_parent(repo, declared, cause):
     files = {
         "a/a.yaml": ONE,
         "wide/a.yaml": namespace_object("x"),
+        "remote/kustomization.yaml": {"resources": ["https://git.invalid/a/b?ref=v1"]},
+        "root/source.yaml": flux("GitRepository", "local", url="file:///etc"),
         "far/a.yaml": config_map("x", namespace="other"),
     }
     repo.commit(

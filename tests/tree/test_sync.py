@@ -145,6 +145,26 @@ def test_a_child_acts_as_its_parents_account(project):
     assert (f"{project.namespace}:nobody" in failed.err, value(project)) == (True, None), failed
 
 
+def test_a_confined_child_reads_no_secret_of_another_namespace(project):
+    other, named = project.cluster.new_namespace(), {"kind": "Secret", "name": "theirs"}
+    project.cluster.apply(
+        secret("theirs", {"password": "canary", "values.yaml": "text: canary"}, namespace=other)
+    )
+    home = {"targetNamespace": project.namespace}
+    declared = [
+        kustomization("a", other, postBuild={"substituteFrom": [named]}, **home),
+        kustomization("b", other, decryption={"provider": "sops", "secretRef": {"name": "theirs"}}, **home),
+        release("c", other, valuesFrom=[named], **home),
+    ]
+    files = {"a/a.yaml": settings("${password}", "a"), "b/a.yaml": settings("one", "b")} | chart()
+    with_root(project, allowedNamespaces=[]).repo.commit(files | {"root/a.yaml": declared})
+    failed = project.command("sync")
+    assert failed.code == 1 and "canary" not in str(failed)
+    for name in "abc":
+        assert "allowedNamespaces" in project.record(name).status.message, name
+    assert [value(project, name) for name in ("a", "b", f"{project.namespace}-c")] == [None] * 3
+
+
 def test_keys_and_variables_come_from_the_cluster_and_stay_out_of_output(project, tmp_path):
     age, home = Age(tmp_path / "age.key"), project.namespace
     project.cluster.apply(secret("age", {"my.agekey": age.identity}, namespace=home))

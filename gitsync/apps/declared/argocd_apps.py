@@ -5,11 +5,11 @@ import re
 from gitsync.apps.declared.argocd_projects import take_project
 from gitsync.apps.declared.argocd_sources import take_source
 from gitsync.apps.declared.draft import Draft, Scope, without_empty
-from gitsync.apps.declared.resource import Part, Resource, below
-from gitsync.model.objects import Json
+from gitsync.apps.declared.resource import SKIP_RECONCILE, Part, Resource, below
+from gitsync.model.objects import Json, annotations
 
 _HARMLESS = (
-    *("revisionHistoryLimit", "syncPolicy.automated.allowEmpty", *below("info[*]", "name value")),
+    *("revisionHistoryLimit", *below("info[*]", "name value")),
     *below("syncPolicy.retry", "limit refresh backoff.duration backoff.factor backoff.maxDuration"),
 )
 _SYNC_OPTIONS: dict[str, Json] = {
@@ -25,17 +25,17 @@ _USUAL_OPTIONS = (
     *("SkipDryRunOnMissingResource=true", "FailOnSharedResource=true", "CreateNamespace=false"),
     *("Replace=false", "Force=false", "Prune=true", "PrunePropagationPolicy=background"),
 )
-# These change how objects are sent, checked or waited for, but not what they become.
-_HARMLESS_OPTIONS = (
-    *(
-        "ServerSideApply=false",
-        "ApplyOutOfSyncOnly=false",
-        "RespectIgnoreDifferences=false",
-        "Validate=false",
-    ),
-    *("SkipDryRunOnMissingResource=false", "FailOnSharedResource=false", "PruneLast=false"),
-    *("PrunePropagationPolicy=foreground", "ClientSideApplyMigration=true", "ClientSideApplyMigration=false"),
-    *("Delete=false", "Delete=confirm", "Retry=true"),  # An app that leaves Git is held in any case.
+# With any value, and also in a letter case that Argo CD does not read, these leave objects as Git has them.
+_HARMLESS_OPTION = re.compile(
+    # How objects are sent, checked or waited for.
+    r"(?:ServerSideApply|Replace|(?:Disable)?ClientSideApplyMigration|ApplyOutOfSyncOnly|Validate"
+    r"|RespectIgnoreDifferences|SkipDryRunOnMissingResource|FailOnSharedResource|PruneLast|CreateNamespace"
+    # An app that leaves Git is held in any case.
+    r"|Delete"
+    # Often written here, where Argo CD does not look for them.
+    r"|ServerSideDiff|IncludeMutationWebhook|SelfHeal|AllowEmpty|Retry|Timeout)=\w+"
+    r"|PrunePropagationPolicy=(?:fore|back)ground",
+    re.IGNORECASE,
 )
 
 
@@ -56,6 +56,8 @@ def from_application(scope: Scope, resource: Resource) -> list[Draft]:
         take_source(scope, draft, source, references)
         _take_policy(draft, spec.at("syncPolicy"))
         _take_ignored(draft, spec)
+        if len(drafts) > 1 and not source.peek("chart"):  # Often a folder of values, and perhaps of objects.
+            draft.update("argocd", allowEmpty=True)
         if project := scope.project(draft, spec.take("project", "") or "default"):
             take_project(draft, project, [str(each.peek("repoURL")) for each in sources], cluster)
     if len(drafts) > 1:
@@ -73,6 +75,10 @@ def _take_policy(draft: Draft, policy: Part) -> None:
     draft.set(sync=None if is_automated else "manual")
     draft.set(prune=None if automated.take("prune", False) else "never")
     draft.set(drift=None if automated.take("selfHeal", False) and is_automated else "report")
+    draft.update("argocd", allowEmpty=automated.take_flag("allowEmpty"))
+    if str(annotations(policy.resource.body).get(SKIP_RECONCILE)).lower() in ("true", "t", "1"):
+        draft.set(suspend=True)
+        policy.resource.notes.append(f"the annotation {SKIP_RECONCILE} suspends it")
     metadata = {
         key: policy.take_mapping(f"managedNamespaceMetadata.{key}") for key in ("labels", "annotations")
     }
@@ -80,7 +86,9 @@ def _take_policy(draft: Draft, policy: Part) -> None:
         option = item.take("", "")
         if option in _SYNC_OPTIONS:
             draft.set(**_SYNC_OPTIONS[option])
-        elif option in _HARMLESS_OPTIONS:
+        elif option == "Replace=true" and "Force=true" in policy.peek("syncOptions"):
+            draft.doubt(item, "", "with Force=true it asks for new objects at every sync. Remove it")
+        elif option not in _USUAL_OPTIONS and _HARMLESS_OPTION.fullmatch(option):
             item.explain("", f"{option} was not carried over")
         elif option not in _USUAL_OPTIONS:
             draft.doubt(item, "", f"{option} was not carried over")

@@ -106,6 +106,7 @@ def _take_window(draft: Draft, window: Part, cluster: Sequence[str]) -> None:
     ]
     if patterns := window.take_texts("clusters"):
         matches.append(any(_covers(pattern, cluster) for pattern in patterns))
+    window.take_if("syncOverrun", False)
     combine = all if window.take("andOperator", False) else any
     fields = {key: window.take(key, "") for key in ("kind", "schedule", "duration", "timeZone")}
     if matches and combine(matches):

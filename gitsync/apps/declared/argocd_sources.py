@@ -17,7 +17,7 @@ from gitsync.source.urls import canonical, is_git_url
 # Of `Resource.files`: the command of the plugin with the name that follows.
 PLUGIN = "plugin "
 
-_RANGE = re.compile(r"[*^~<>=| ]|\.x\b")
+_RANGE = re.compile(r"[*^~<>=| ]|^v?[0-9.]+(?:\.[xX])+$")
 _KUSTOMIZE_BUILD = re.compile(
     r"(?:(?:/bin/)?(?:ba)?sh -c )?kustomize build(?: \.| --enable-helm| --load[-_]restrictor[ =]\w+)*"
 )
@@ -31,8 +31,13 @@ def take_source(scope: Scope, draft: Draft, source: Part, references: dict[str, 
     draft.set(argocd={"application": _instance_name(draft.resource)})
     if chart := source.take("chart", ""):
         url = source.take("repoURL", "")
+        source.take_if("path", ".", "./", chart)
         version = draft.checked_range(source, "targetRevision", source.take("targetRevision", ""))
-        draft.update("helm", chart=chart, repo=url if "://" in url else f"oci://{url}", version=version)
+        # An oci:// address is that of the chart itself; one with no scheme is that of its repository.
+        repository = url.rstrip("/").removesuffix(f"/{chart}") if url.startswith("oci://") else url
+        draft.update(
+            "helm", chart=chart, repo=repository if "://" in url else f"oci://{url}", version=version
+        )
         if login := _login_for(scope, draft, url):
             draft.update(
                 "helm",
@@ -42,11 +47,12 @@ def take_source(scope: Scope, draft: Draft, source: Part, references: dict[str, 
     else:
         take_git(scope, draft, source)
         draft.set(path=source.take("path", ""))
-        if not any(source.peek(tool) is not None for tool in ("helm", "kustomize", "plugin")):
+        if not any(source.at(tool) for tool in ("helm", "kustomize", "plugin")):
             _take_directory(draft, source)
     if chart or source.at("helm"):
         _take_helm(scope, draft, source, references)
-    if source.peek("plugin") is not None:
+    source.take_if("directory.recurse", False)
+    if source.at("plugin"):
         command = draft.resource.files.get(PLUGIN + source.take("plugin.name", ""), "")
         if not _KUSTOMIZE_BUILD.fullmatch(command):
             draft.doubt(
@@ -174,8 +180,11 @@ def _take_kustomize(draft: Draft, source: Part) -> None:
     edits["labels"] = [{"pairs": pairs} | reach] if (pairs := filled("commonLabels")) else []
     for key in ("forceCommonLabels", "forceCommonAnnotations"):
         kustomize.take(key, False)
-    kustomize.take_if("ignoreMissingComponents", False)
-    draft.update("kustomize", edits=without_empty(edits))
+    draft.update(
+        "kustomize",
+        edits=without_empty(edits),
+        ignoreMissingComponents=kustomize.take_flag("ignoreMissingComponents"),
+    )
 
 
 def _take_helm(scope: Scope, draft: Draft, source: Part, references: dict[str, Part]) -> None:

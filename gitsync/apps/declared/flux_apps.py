@@ -2,9 +2,9 @@
 
 import hashlib
 import posixpath
-import re
 
 from gitsync.apps.declared.draft import Draft, Name, Scope, target_of, without_empty
+from gitsync.apps.declared.flux_drift import take_drift_detection, take_ignored_fields
 from gitsync.apps.declared.flux_sources import (
     named_by,
     referred,
@@ -13,7 +13,9 @@ from gitsync.apps.declared.flux_sources import (
     take_files,
 )
 from gitsync.apps.declared.resource import Part, Resource, below
+from gitsync.model.hooks import HELM_HOOK
 from gitsync.model.objects import Json
+from gitsync.render.sops import STAND_INS
 
 _HARMLESS = (
     *("retryInterval", "deletionPolicy", "validation"),
@@ -29,15 +31,11 @@ _HARMLESS_IN_RELEASE = (
     *("maxHistory", "storageNamespace", "persistentClient", "waitStrategy.name"),
     *(f"{step}.serverSideApply" for step in ("install", "upgrade", "rollback")),
     *below("chart.metadata", "labels.* annotations.*"),
-    *below("install", f"{_ATTEMPTS} replace"),
-    *below("upgrade", f"{_ATTEMPTS} cleanupOnFail remediation.strategy"),
+    *below("install", f"{_ATTEMPTS} disableTakeOwnership replace"),
+    *below("upgrade", f"{_ATTEMPTS} disableTakeOwnership cleanupOnFail remediation.strategy"),
     *below("rollback", f"{_WAITING} disableHooks recreate force cleanupOnFail"),
     *below("uninstall", f"{_WAITING} disableHooks keepHistory deletionPropagation"),
     *below("test", "enable timeout ignoreFailures filters[*].name filters[*].exclude"),
-)
-_HARMLESS_IF_OFF = (
-    *below("install", "disableHooks disableTakeOwnership"),
-    *below("upgrade", "disableHooks disableTakeOwnership preserveValues"),
 )
 # With these, Flux's controllers act as themselves.
 _OWN_ACCOUNTS = ("flux-system/kustomize-controller", "flux-system/helm-controller")
@@ -56,8 +54,13 @@ def from_kustomization(scope: Scope, resource: Resource) -> list[Draft]:
         "images": _images(spec),
         "components": spec.take_texts("components"),
     }
-    spec.take_if("ignoreMissingComponents", False)
-    draft.update("kustomize", edits=without_empty(edits))
+    draft.update(
+        "kustomize",
+        edits=without_empty(edits),
+        ignoreMissingComponents=spec.take_flag("ignoreMissingComponents"),
+    )
+    for rule in spec.each("ignore"):
+        take_ignored_fields(draft, rule)
     _take_variables(scope, draft, spec.at("postBuild"))
     _take_decryption(scope, draft, spec.at("decryption"))
     _take_shared(scope, draft, spec)
@@ -106,17 +109,21 @@ def _take_decryption(scope: Scope, draft: Draft, decryption: Part) -> None:
     if not decryption.take_if("provider", "sops"):
         return
     draft.decrypts = True
-    if not (
-        decryption.at("secretRef")
-        and (secret := scope.secret(draft, decryption.at("secretRef"), "decryption"))
-    ):
+    if not decryption.at("secretRef"):
+        decryption.explain("provider", "it names no Secret, so its keys must be in the root's `decryption`")
+        return
+    if not (secret := scope.secret(draft, decryption.at("secretRef"), "decryption")):
         return
     if secret.keys is None:
         others = "pgpKey, vault, awsKms, gcpKms or azureKeyVault under `decryption`"
         decryption.explain("provider", f"an age key is assumed; for other keys, set {others}")
     for setting, suffix in (("ageKey", ".agekey"), ("pgpKey", ".asc")):
         known = ["age.agekey"] if secret.keys is None else secret.keys
-        if keys := [each for each in known if each.endswith(suffix)]:
+        if keys := [
+            each
+            for each in known
+            if each.endswith(suffix) and not (secret.keys and secret.text(each) in STAND_INS)
+        ]:
             draft.update("decryption", **{setting: secret.ref(*keys)})
 
 
@@ -140,14 +147,26 @@ def from_release(scope: Scope, resource: Resource) -> list[Draft]:
             draft.doubt(renderer, "patches", "they would come before the images of an earlier post-renderer")
         _take_patches(draft, renderer)
         draft.update("kustomize", edits=without_empty({"images": earlier + _images(renderer)}))
-    for key in _HARMLESS_IF_OFF:
-        spec.take_if(key, False)
-    spec.take_if("postRenderStrategy", "combined")
+    _take_hooks(draft, spec)
+    spec.take_if("upgrade.preserveValues", False)
     spec.take("upgrade.force", False)  # It replaces where a patch fails, and recreates nothing.
-    _take_drift(draft, spec.at("driftDetection"))
+    take_drift_detection(draft, spec.at("driftDetection"))
     _take_shared(scope, draft, spec)
     draft.doubt_unread(resource, _HARMLESS_IN_RELEASE)
     return [draft]
+
+
+def _take_hooks(draft: Draft, spec: Part) -> None:
+    are_off = {spec.take(f"{step}.disableHooks", False) for step in ("install", "upgrade")}
+    if are_off == {True}:
+        patch = {"apiVersion": "v1", "kind": "Any", "metadata": {"name": "any"}, "$patch": "delete"}
+        draft.add("patches", [{"patch": patch, "target": {"annotationSelector": HELM_HOOK}}])
+    elif True in are_off:
+        step = "install" if spec.peek("install.disableHooks") else "upgrade"
+        draft.doubt(spec, f"{step}.disableHooks", "set it for both install and upgrade, or for neither")
+    if are_off == {True} or not spec.peek("postRenderers"):
+        spec.take("postRenderStrategy", "")
+    spec.take_if("postRenderStrategy", "combined")
 
 
 def _values_ref(scope: Scope, draft: Draft, item: Part) -> Json:
@@ -247,17 +266,3 @@ def _take_shared(scope: Scope, draft: Draft, spec: Part) -> None:
                 key: f"!({pending}) && ({rule[key]})" for key in ("readyWhen", "failedWhen") if rule[key]
             }
         draft.add("healthChecks", [{key: value for key, value in rule.items() if value or key == "group"}])
-
-
-def _take_drift(draft: Draft, detection: Part) -> None:
-    # Unless asked to, Flux leaves changes to a release's objects alone.
-    detection.take_if("mode", "warn", "disabled")
-    if not detection.take_if("mode", "enabled"):
-        draft.set(drift="report")
-    for rule in detection.each("ignore"):
-        target = {key: rule.take(f"target.{key}", "") for key in ("group", "kind", "namespace", "name")}
-        paths = rule.take_texts("paths")
-        if not paths or not all(re.fullmatch(r"[\w.-]*", value) for value in target.values()):
-            draft.doubt(rule, "", "rewrite it under `ignore`, which takes * but no regular expression")
-        else:
-            draft.add("ignore", [{key: value for key, value in target.items() if value} | {"paths": paths}])

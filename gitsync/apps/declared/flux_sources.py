@@ -1,5 +1,6 @@
 """Flux's sources: GitRepository, OCIRepository, HelmRepository, and what an ArtifactGenerator makes."""
 
+import posixpath
 from copy import copy as shallow_copy
 from pathlib import PurePosixPath
 
@@ -47,6 +48,7 @@ def take_files(scope: Scope, draft: Draft, reference: Part, path: str) -> None:
             (_take_git if name.kind == "GitRepository" else _take_artifact)(scope, draft, source.spec)
             draft.update("flux", ignore=source.spec.take("ignore", ""))
             _check_sparse_checkout(draft, source.spec, path)
+            _check_includes(draft, source.spec, path)
             _finish(draft, source)
 
 
@@ -206,13 +208,31 @@ def _check_sparse_checkout(draft: Draft, spec: Part, path: str) -> None:
         draft.doubt(spec, "sparseCheckout", "it hides a part of the app's path; say so under flux.ignore")
 
 
+def _check_includes(draft: Draft, spec: Part, path: str) -> None:
+    """They are not fetched. An app that names a file in one fails to render, unless it may miss files."""
+    own, user = PurePosixPath(posixpath.normpath(f"/{path.lstrip('/')}")), draft.resource.spec
+    may_miss = user.peek("ignoreMissingComponents") or draft.fields.get("helm", {}).get(
+        "ignoreMissingValuesFiles"
+    )
+    for each in spec.each("include"):
+        given = each.take_keys("repository.name", "fromPath", "toPath")
+        target = given.get("toPath") or given.get("repository.name", "")
+        folder = PurePosixPath(posixpath.normpath(f"/{target.lstrip('/')}"))
+        cause = f"gitsync does not copy another repository into {target}"
+        if may_miss or own.is_relative_to(folder) or folder.is_relative_to(own):
+            draft.doubt(each, "", f"{cause}. Use a remote base or a submodule")
+        else:
+            each.explain("", f"{cause}, so the app cannot use files there")
+
+
 def take_chart_repository(scope: Scope, draft: Draft, source: Resource) -> None:
     """A HelmRepository, or an OCIRepository that holds one chart."""
     spec, is_chart = source.spec, source.id.kind == "OCIRepository"
     url = spec.take("url", "")
     spec.take_if("type", "default", "oci")
     spec.take_if("provider", "generic")
-    spec.take_if("passCredentials", False)
+    if spec.take("passCredentials", False) and spec.at("secretRef"):
+        spec.explain("passCredentials", "the password goes only to the repository's own host")
     draft.set(interval=spec.take("interval", ""))
     draft.update("helm", repo=url, plainHttp=spec.take_flag("insecure"))
     draft.update("helm", **registry_login(scope, draft, spec, is_docker=is_chart))

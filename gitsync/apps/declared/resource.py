@@ -9,6 +9,8 @@ from gitsync.model.objects import Json, ObjectId, annotations, dig
 
 T = TypeVar("T")
 
+SKIP_RECONCILE = "argocd.argoproj.io/skip-reconcile"
+
 _TOP_LEVEL = ("apiVersion", "kind", "metadata", "spec", "status", "operation")
 # An annotation that speaks to the tool may change what it applies, unless it is in one of the lists below.
 _TOOL_ANNOTATIONS = ("argocd.argoproj.io/*", "*fluxcd.io/*")
@@ -25,7 +27,11 @@ _IDLE_ANNOTATIONS = (
     ),
     *(f"argocd.argoproj.io/{key}" for key in ("tracking-id", "installation-id", "sync-options", "hook*")),
     *(f"kustomize.toolkit.fluxcd.io/{key}" for key in ("prune", "ssa", "force", "reconcile", "substitute")),
-    *("reconcile.fluxcd.io/*At", "reconcile.fluxcd.io/watch"),
+    *("reconcile.fluxcd.io/*At", "reconcile.fluxcd.io/watch", "kustomize.toolkit.fluxcd.io/checksum"),
+    *(f"argocd.argoproj.io/{key}" for key in ("instance", "managed-by-url", "ignore-healthcheck")),
+    *(f"argocd.argoproj.io/{key}" for key in ("ignore-resource-updates", "ignore-default-links")),
+    # Left over from Flux 1, and read by no later version.
+    *("fluxcd.io/automated", "fluxcd.io/tag.*", "filter.fluxcd.io/*"),
 )
 
 
@@ -121,7 +127,7 @@ class Resource:
         paths += ((key,) for key in self.body if key not in _TOP_LEVEL)
         if dig(self.body, "metadata", "deletionTimestamp"):
             paths.append(("metadata", "deletionTimestamp"))
-        known = self._annotations(_NAMED_ANNOTATIONS + _IDLE_ANNOTATIONS)
+        known = self._annotations((*_NAMED_ANNOTATIONS, *_IDLE_ANNOTATIONS, SKIP_RECONCILE))
         return paths + [path for path in self._annotations(_TOOL_ANNOTATIONS) if path not in known]
 
     def _annotations(self, patterns: tuple[str, ...]) -> list[FieldPath]:

@@ -23,6 +23,8 @@ from gitsync.source.tree import Tree
 
 MAX_APPLICATIONS = 5000
 MAX_NESTING = 3
+# Each run of a generator is a step, and so is each set of parameters, also one that a later step drops.
+MAX_STEPS = 50_000
 KINDS = ("list", "git", "clusters", "matrix", "merge")
 
 
@@ -32,11 +34,12 @@ class Unusable(GitsyncError):
         self.path: FieldPath = part.path
 
 
-@dataclass(frozen=True)
+@dataclass
 class Generators:
     dialect: Dialect
     clusters: Sequence[KnownCluster]
     tree_of: Callable[[Part], Awaitable[Tree]]  # for a git generator's repoURL and revision
+    _steps: int = 0
 
     async def parameters(self, generator: Part, depth: int = 0) -> list[Json]:
         """Raises Unusable."""
@@ -64,6 +67,9 @@ class Generators:
             case _:
                 found = await self._merge(part, depth)
         _check_count(generator, len(found))
+        self._steps += 1 + len(found)
+        if self._steps > MAX_STEPS:
+            raise Unusable(generator, f"the set's generators take more than {MAX_STEPS:,} steps. Narrow them")
         selects = label_selector(generator.at("selector"))
         return [each for each in found if selects(flattened(each))] if generator.at("selector") else found
 

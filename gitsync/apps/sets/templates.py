@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -81,15 +82,28 @@ class Dialect:
 
     async def fill(self, template: Any, parameters: Sequence[Json]) -> list[Any]:
         """The template for each set of parameters. Raises ManifestError."""
-        texts: dict[str, None] = {}
-        _mapped(template, lambda text: texts.setdefault(text) or text)
+        texts = Counter[str]()
+
+        def count(text: str) -> str:
+            texts[text] += 1
+            return text
+
+        _mapped(template, count)
         if not (texts and parameters):
             return [template] * len(parameters)
-        if len(orjson.dumps(template)) * len(parameters) > MAX_BYTES:
-            raise refusal("", f"its Applications would pass {MAX_BYTES >> 20} MiB", "Split it.")
+        _check_size(len(orjson.dumps(template)) * len(parameters))
         if self.is_go:
             rows = await self._evaluated(list(texts), parameters)
+            _check_size(
+                sum(len(text) * uses for row in rows for text, uses in zip(row, texts.values(), strict=True))
+            )
         else:
+            names = [
+                (name.strip(), uses) for text, uses in texts.items() for name in _PLACEHOLDER.findall(text)
+            ]
+            _check_size(
+                sum(len(str(each.get(name, ""))) * uses for each in parameters for name, uses in names)
+            )
             rows = [[_replaced(text, each) for text in texts] for each in parameters]
         return [_mapped(template, dict(zip(texts, row, strict=True)).__getitem__) for row in rows]
 
@@ -98,6 +112,11 @@ class Dialect:
         question = orjson.dumps([texts, parameters])
         rows = self.answers[question] = self.earlier.get(question) or await _ask_helm(texts, parameters)
         return rows
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise refusal("", f"its Applications would pass {MAX_BYTES >> 20} MiB", "Split it.")
 
 
 def _mapped(value: Any, change: Callable[[str], str]) -> Any:

@@ -64,6 +64,9 @@ def child_app(draft: Draft, scope: TreeScope) -> App | None:
     for location, cause in faults:
         text = cause if is_native else f"as the setting {format_path(location)}: {cause}"
         draft.doubts.append(Doubt(draft.resource, ("spec", *location) if is_native else ("spec",), text))
+    has_keys = "decryption" in draft.fields or place.parent.decryption
+    if draft.decrypts and not (has_keys or place.above or scope.reads):
+        draft.lacks.add("decryption")  # Flux's controller has them, and the root will be given them.
     if own is None or faults:
         return None
     app, stages = own.model_copy(update=_inherited(own, draft, place, is_native)), []

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
+from gitsync.apps.declared.flux_sources import OWN_SOURCE
 from gitsync.apps.declared.translate import TRANSLATIONS
 from gitsync.apps.tree.children import Child, Translated, stand_in, translate
 from gitsync.apps.tree.contents import Contents, Declaration
@@ -73,6 +74,8 @@ class Pass:
         self.apps = {name: app for name, app in configured.items() if app.children}  # parents first
         self.children: dict[str, Child] = {}
         self.own_settings: dict[str, dict[str, object]] = {}  # for the roots that declare themselves
+        # The resources that are a root itself. `flux bootstrap` and the Flux Operator make one unasked.
+        self.of_roots = {(name, OWN_SOURCE._replace(kind="Kustomization")) for name in self.apps}
         self.translations: Translations = {}
         self._first: dict[object, Child] = {}  # by identity
         self._places: dict[object, Place] = {}
@@ -126,11 +129,14 @@ class Pass:
         for each in translated:
             if (
                 each.app
-                and parent is root
+                and (parent is root or not place.above)
                 and declaration.tool is not Tool.GITSYNC
                 and _is_same_place(each.app, root)
             ):
                 self.own_settings[root.name] = _own_settings(root, each.app)
+                self.of_roots.add((root.name, name))
+                continue
+            if self._manages_itself(lineage.but(part=each.part), declaration):
                 continue
             is_automatic = not each.app or not (each.app.suspend or each.app.sync == "manual")
             child = Child(parent, lineage.but(part=each.part, is_automatic=is_automatic), declaration, each)
@@ -146,6 +152,14 @@ class Pass:
             )
             children.append(child)
         return children
+
+    def _manages_itself(self, lineage: Lineage, declaration: Declaration) -> bool:
+        """As an app of apps does whose folder holds the very resource that it was started with."""
+        first, ancestor = self._first.get(identity_of(lineage)), self.children.get(lineage.parent)
+        while first and ancestor and ancestor is not first:
+            ancestor = self.children.get(ancestor.lineage.parent)
+        earlier = first.declaration if first and ancestor and declaration.tool is not Tool.GITSYNC else None
+        return bool(earlier and earlier.body.get("spec") == declaration.body.get("spec"))
 
     def _translated(self, declaration: Declaration, place: Place) -> tuple[TreeScope, list[Translated]]:
         known = self._known.translations.get(declaration)

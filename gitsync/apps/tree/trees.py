@@ -224,6 +224,8 @@ class Trees:
             if each.translated.missing
         }
         for child, need in list(order.link(done.children, {*self._configured, *done.children})):
+            if (child.lineage.root, need.name) in done.of_roots:  # A child waits for its root anyway.
+                continue
             assert child.declaration
             cause = (
                 f"{child.declared_by}: {format_path(need.path)}: nothing declares {str(need.name).strip()}"
