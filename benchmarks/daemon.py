@@ -20,8 +20,8 @@ SECRET = "a secret for benchmarks"
 
 
 @contextmanager
-def daemon(bench, namespace, *apps):
-    settings = {
+def daemon(bench, namespace, *apps, **more):
+    settings = more | {
         "version": 1,
         "stateNamespace": namespace,
         "listen": "127.0.0.1:0",

@@ -9,6 +9,7 @@ from benchmarks import workload
 from benchmarks.bench import report, report_ratio, typical
 from benchmarks.charts import many_charts
 from benchmarks.daemon import daemon
+from benchmarks.stages import fleet_in_stages
 from benchmarks.trees import large_tree, tree_command
 from tests.support.waiting import eventually
 
@@ -217,4 +218,4 @@ def _restart(bench, namespace, app):
 
 
 ALL = (commands, reactions, large_app, many_apps, many_overlays, many_charts, endurance, long_history)
-ALL += (tree_command, large_tree)
+ALL += (tree_command, large_tree, fleet_in_stages)

@@ -13,7 +13,10 @@ from gitsync.cli.signals import Interrupted, run_async
 
 def demo(
     once: Annotated[
-        bool, typer.Option("--once", help="Show five commits, check each against the cluster, and exit.")
+        bool, typer.Option("--once", help="Show a few commits, check each against the cluster, and exit.")
+    ] = False,
+    stages: Annotated[
+        bool, typer.Option("--stages", help="Walk commits through staging and production.")
     ] = False,
     kubeconfig: Annotated[
         str | None,
@@ -26,7 +29,8 @@ def demo(
     """
     import secrets
 
-    from gitsync.cli.demo_stage import provide
+    from gitsync.cli.demo_setup import provide
+    from gitsync.cli.demo_stages import walk
     from gitsync.cli.demo_tour import tour
     from gitsync.sandbox.sandbox import Sandbox
 
@@ -40,7 +44,7 @@ def demo(
                 cluster, namespace = stack.enter_context(Sandbox()).kubeconfig, "shop"
             else:
                 cluster, namespace = Path(kubeconfig).absolute(), f"gitsync-demo-{secrets.token_hex(3)}"
-            run_async(tour(folder, cluster, namespace, once=once))
+            run_async((walk if stages else tour)(folder, cluster, namespace, once=once))
     except Interrupted:
         if once:
             raise

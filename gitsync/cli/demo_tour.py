@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gitsync.cli.advice import causes
-from gitsync.cli.demo_stage import APP, OVERLAY, Daemon, Repository, own_namespace, running_daemon
+from gitsync.cli.demo_setup import APP, OVERLAY, Daemon, Repository, own_namespace, running_daemon
 from gitsync.cli.lines import BLANK, Line, Span, line, show, terminal_width
 from gitsync.cli.records import Records, Where, open_records
 from gitsync.cli.status_view import Report
@@ -53,8 +53,8 @@ async def tour(folder: Path, kubeconfig: Path, namespace: str, *, once: bool) ->
             [BLANK, line(Span("$ gitsync status", "bold")), *Report.of(records, None).lines(terminal_width())]
         )
         if not once:
-            show(_things_to_try(folder, repository, daemon, kubeconfig, namespace))
-            await steps.follow()
+            show(things_to_try(folder, repository, daemon, kubeconfig, namespace))
+            await follow(records, daemon)
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class _Steps:
     namespace: str
 
     async def first_sync(self, revision: str) -> None:
-        _heading("A first sync", revision, "Open the shop")
+        heading("A first sync", revision, "Open the shop")
         await self._until_healthy(revision)
         await self._check_web(OLD_TAG)
 
@@ -77,14 +77,14 @@ class _Steps:
         pages = await self._find(
             CONFIG_MAPS, web["spec"]["template"]["spec"]["volumes"][0]["configMap"]["name"]
         )
-        _confirm("Now open" in (dig(pages, "data", "index.html") or ""), "its pods mount the new page")
+        confirm("Now open" in (dig(pages, "data", "index.html") or ""), "its pods mount the new page")
 
     async def prune(self) -> None:
         self.repository.replace("base/kustomization.yaml", "  - cache.yaml\n", "")
         (self.repository.path / "base/cache.yaml").unlink()
         await self._until_healthy(self._push("A prune", "Retire the cache"))
         left = [await self._find(kind, "cache") for kind in (DEPLOYMENTS, SERVICES)]
-        _confirm(not any(left), "Deployment cache and Service cache are gone")
+        confirm(not any(left), "Deployment cache and Service cache are gone")
 
     async def bad_image(self) -> None:
         self.repository.replace(KUSTOMIZATION, NEW_TAG, BAD_TAG)
@@ -97,7 +97,7 @@ class _Steps:
         containers = [each for pod in pods for each in dig(pod, "status", "containerStatuses") or ()]
         stuck = any(dig(each, "state", "waiting", "reason") in PULL_FAILURES for each in containers)
         serving = dig(await self._find(DEPLOYMENTS, "web"), "status", "availableReplicas")
-        _confirm(
+        confirm(
             stuck and bool(serving) and not view.ok, "the new pod cannot pull its image; the old ones serve"
         )
 
@@ -106,26 +106,9 @@ class _Steps:
         await self._until_healthy(self._push("Its fix", "Mend the image's tag"))
         await self._check_web(NEW_TAG)
 
-    async def follow(self) -> None:
-        """Reports each change of the app's state, until cancelled."""
-        last = None
-        async for _ in self.records.changes():
-            self.daemon.check_alive()
-            if not (view := self.records.find(APP)):
-                continue
-            status = view.status
-            news = [line(f"{short(view.revision)} ", state(status.sync), ", ", state(status.health))]
-            news += [] if view.ok else [line(text, indent=2) for text in causes(view)[:1]]
-            drift = status.drift[0] if status.drift else None
-            if last and drift and drift != last[1] and drift.reverted:
-                show([line(f"Reverted a change to {drift.change.object}")])
-            if last and news != last[0]:
-                show(news)
-            last = news, drift
-
     def _push(self, title: str, message: str) -> str:
         revision = self.repository.push(message)
-        _heading(title, revision, message)
+        heading(title, revision, message)
         return revision
 
     async def _views(self, revision: str) -> AsyncIterator[AppView]:
@@ -156,23 +139,41 @@ class _Steps:
         web = await self._find(DEPLOYMENTS, "web") or {}
         image = web["spec"]["template"]["spec"]["containers"][0]["image"] if web else ""
         counts = {dig(web, "status", count) for count in ("replicas", "updatedReplicas", "availableReplicas")}
-        _confirm(
+        confirm(
             image.endswith(f":{tag}") and counts == {2}, f"Deployment web has 2 ready pods of nginx {tag}"
         )
         return web
 
 
-def _heading(title: str, revision: str, message: str) -> None:
+async def follow(records: Records, daemon: Daemon) -> None:
+    """Reports each change of the app's state, until cancelled."""
+    last = None
+    async for _ in records.changes():
+        daemon.check_alive()
+        if not (view := records.find(APP)):
+            continue
+        status = view.status
+        news = [line(f"{short(view.revision)} ", state(status.sync), ", ", state(status.health))]
+        news += [] if view.ok else [line(text, indent=2) for text in causes(view)[:1]]
+        drift = status.drift[0] if status.drift else None
+        if last and drift and drift != last[1] and drift.reverted:
+            show([line(f"Reverted a change to {drift.change.object}")])
+        if last and news != last[0]:
+            show(news)
+        last = news, drift
+
+
+def heading(title: str, revision: str, message: str) -> None:
     show([BLANK, line(Span(title, "bold"), f': pushed {short(revision)} "{message}"')])
 
 
-def _confirm(holds: bool, fact: str) -> None:
+def confirm(holds: bool, fact: str) -> None:
     if not holds:
         raise GitsyncError(f"the cluster disagrees with gitsync: it is not so that {fact}")
     show([line("cluster: ", Span(fact, "green"), indent=2)])
 
 
-def _things_to_try(
+def things_to_try(
     folder: Path, repository: Repository, daemon: Daemon, kubeconfig: Path, namespace: str
 ) -> list[Line]:
     ideas = {

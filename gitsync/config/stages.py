@@ -14,14 +14,14 @@ NOT_OF_A_STAGE = (
 )
 
 
-def _count(value: int | str) -> int | str:
+def valid_count(value: int | str) -> int | str:
     number = str(value).removesuffix("%")
     if not number.isdecimal() or len(number) > 9 or (str(value).endswith("%") and int(number) > 100):
         raise ValueError("give a number of targets, or a share of them such as 25%")
     return value
 
 
-Count = Annotated[int | str, AfterValidator(_count)]
+Count = Annotated[int | str, AfterValidator(valid_count)]
 
 
 def count_of(value: int | str, total: int) -> int:

@@ -6,9 +6,10 @@ It comes before the build, so that a dependency which is found healthy has broug
 from gitsync.apps.tree.surroundings import TREE
 from gitsync.config.app import App
 from gitsync.config.names import fleet_of
+from gitsync.controller.family import family_of
 from gitsync.controller.situation import Dependency
 from gitsync.engine.runtime import Runtime, source_of
-from gitsync.model.status import Health
+from gitsync.model.status import Health, SyncStatus
 from gitsync.state import layout
 from gitsync.state.overview import Overview
 
@@ -42,7 +43,18 @@ async def _dependency(
             commit in tip.parents for tip in overview.tips(view.state_namespace)
         )
         has_caught_up = bool(view.pinned_to) or is_old or overview.is_healthy_at(view, commit)
+    if view and not view.pinned_to and _is_in_one_set(runtime, app, name):
+        # Their charts may be in other sources, where no commit of ours tells how far they are.
+        declared = (await family_of(runtime, runtime.registry.apps[name], is_command=True)).lineage
+        has_caught_up &= status.lineage == declared and status.sync is SyncStatus.SYNCED
     if not (is_healthy and has_caught_up):
         for topic in (layout.REPO, (layout.APP, name), (layout.STAGES, fleet_of(name))):
             runtime.subscriptions.add(app.name, topic)
     return Dependency(name, is_healthy, has_caught_up)
+
+
+def _is_in_one_set(runtime: Runtime, app: App, other: str) -> bool:
+    children = runtime.registry.trees.children if runtime.registry.trees else {}
+    ours, theirs = children.get(app.name), children.get(other)
+    is_together = ours and theirs and ours.lineage.made_by and ours.lineage.made_by == theirs.lineage.made_by
+    return bool(is_together) and other in runtime.registry.apps

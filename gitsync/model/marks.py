@@ -26,3 +26,5 @@ FAILED_WHEN = PREFIX + "failed-when"
 
 # The only mark on a pod template, and only where reloading is on.
 RELOAD_DIGEST = PREFIX + "reload-digest"
+# On an Application that a set makes: its place in a RollingSync.
+BATCH = "gitsync.dev/batch"

@@ -1,4 +1,6 @@
+import asyncio
 import time
+from contextlib import aclosing
 
 import pytest
 
@@ -46,6 +48,15 @@ async def test_retries_end_and_final_refusals_get_none(namespace, proxy, connect
     with pytest.raises(ApiError, match="Service Unavailable"):
         await api.send("GET", "/version", attempts=2)
     assert len(proxy.requests) == 5
+
+
+async def test_closing_the_connections_ends_a_watch(cluster, namespace, api):
+    async with aclosing(api.watch(CONFIG_MAPS.path(namespace), {}, "0")) as events, asyncio.timeout(30):
+        await anext(events)  # The cluster's certificate authority.
+        waiting = asyncio.ensure_future(anext(events))
+        await api.close()
+        with pytest.raises(ClusterUnreachable):
+            await waiting
 
 
 async def test_a_server_that_is_gone_is_named(sandbox, connect):

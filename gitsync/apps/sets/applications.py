@@ -5,6 +5,7 @@ from typing import Any
 from gitsync.apps.declared.draft import UNKNOWN
 from gitsync.apps.declared.resource import Part, Resource
 from gitsync.apps.sets.generators import KINDS, MAX_APPLICATIONS, Generators, Unusable
+from gitsync.apps.sets.rolling import in_batches
 from gitsync.model.fields import merged
 from gitsync.model.objects import Json, dig
 from gitsync.model.yamltext import load_documents
@@ -36,6 +37,9 @@ async def applications_of(application_set: Resource, generators: Generators) -> 
         for body, text in await dialect.fill([merged(template, _stated(own)), patch], parameters):
             bodies.append(_application(application_set, body, text))
     spec.take_if("syncPolicy.applicationsSync", "sync", "create-update")
+    spec.take_if("strategy.deletionOrder", "AllAtOnce", "Reverse")
+    if spec.take_if("strategy.type", "RollingSync"):
+        bodies = in_batches(spec.at("strategy"), bodies)
     spec.take_if("strategy.type", "AllAtOnce")
     spec.take("ignoreApplicationDifferences", list[Any]())  # There is no Application to edit by hand.
     if unread := application_set.unread(HARMLESS):

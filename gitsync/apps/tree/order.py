@@ -1,4 +1,4 @@
-"""Which children wait for which: `dependsOn`, and the sync waves of Applications."""
+"""Which children wait for which: `dependsOn`, the sync waves of Applications, and a RollingSync."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -6,6 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from gitsync.apps.declared.draft import Name
 from gitsync.apps.tree.children import Child, Need
+from gitsync.model.marks import BATCH
 from gitsync.model.objects import annotations
 
 _WAVE = "argocd.argoproj.io/sync-wave"
@@ -15,8 +16,11 @@ def link(children: Mapping[str, Child], apps: Collection[str]) -> Iterator[tuple
     """Sets each child's `needs`. Yields those that name nothing."""
     by_resource: defaultdict[tuple[str, Name], list[str]] = defaultdict(list)
     waves: defaultdict[str, defaultdict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
+    batches: defaultdict[tuple[str, str], list[tuple[int, str]]] = defaultdict(list)
     for name, child in children.items():
         if child.declaration:
+            if (batch := _number(child, BATCH)) is not None:
+                batches[child.lineage.parent, child.lineage.made_by].append((batch, name))
             by_resource[child.lineage.root, child.declared_by].append(name)
             # One that waits for a person would hold up the later waves for ever.
             if child.lineage.kind == "Application" and child.lineage.is_automatic:
@@ -31,14 +35,22 @@ def link(children: Mapping[str, Child], apps: Collection[str]) -> Iterator[tuple
         if child.lineage.kind == "Application" and child.declaration:
             siblings, own = waves[child.lineage.parent], _wave_of(child)
             needs += siblings.get(max((each for each in siblings if each < own), default=own - 1), ())
+        if child.declaration and (batch := _number(child, BATCH)):
+            needs += (
+                name for each, name in batches[child.lineage.parent, child.lineage.made_by] if each < batch
+            )
         child.needs = needs
 
 
 def _wave_of(child: Child) -> int:
     """That of an Application which a set makes is the set's."""
+    return _number(child, _WAVE) or 0
+
+
+def _number(child: Child, annotation: str) -> int | None:
     assert child.declaration
-    text = str(annotations(child.declaration.manifest.body).get(_WAVE, "")).strip()
-    return int(text) if text.removeprefix("-").isdecimal() else 0
+    text = str(annotations(child.declaration.manifest.body).get(annotation, "")).strip()
+    return int(text) if text.removeprefix("-").isdecimal() else None
 
 
 def cycles(

@@ -297,10 +297,10 @@ class Trees:
             )
 
     def _summary(self) -> dict[str, object]:
-        return {
-            name: (len(self.children_of(name)), self.children.get(name) and self.children[name].lineage)
-            for name in self._apps
-        }
+        def declared(child: Child | None) -> object:
+            return child and (child.lineage, child.declaration and child.declaration.manifest.body)
+
+        return {name: (len(self.children_of(name)), declared(self.children.get(name))) for name in self._apps}
 
     def _passed(self, before: dict[str, object]) -> None:
         if self._timer:

@@ -124,9 +124,11 @@ class Daemon:
 
 
 @asynccontextmanager
-async def running_daemon(folder: Path, repo: str, kubeconfig: Path, namespace: str) -> AsyncIterator[Daemon]:
+async def running_daemon(
+    folder: Path, repo: str, kubeconfig: Path, namespace: str, **more: object
+) -> AsyncIterator[Daemon]:
     config, log, address = folder / "gitsync.yaml", folder / "daemon.log", _free_address()
-    app = {"name": APP, "repo": repo, "path": OVERLAY, "namespace": namespace, "interval": "1s"}
+    app = {"name": APP, "repo": repo, "path": OVERLAY, "namespace": namespace, "interval": "1s", **more}
     settings = {"stateNamespace": namespace, "listen": None, "dashboard": {"listen": address}}
     config.write_text(dump_yaml({"version": 1, **settings, "apps": [app]}))
     with log.open("wb") as output:
