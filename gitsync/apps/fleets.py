@@ -3,13 +3,23 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from gitsync.config.app import App
 from gitsync.config.applying import Cluster
 from gitsync.config.fleets import Slot, slots_of, targets_of
 from gitsync.config.names import fleet_of
 from gitsync.config.stages import Member
+from gitsync.model.commit import Commit
 from gitsync.state.record import Record
+
+
+class Upcoming(NamedTuple):
+    """A target at the revision that is on its way to it."""
+
+    app: App
+    commit: Commit
+    because: str
 
 
 @dataclass
@@ -19,6 +29,7 @@ class Fleet:
     slots: Mapping[str, Slot]
     targets: Mapping[str, App]  # as they are configured, and so at the tip
     placed: Mapping[str, App] = field(default_factory=dict)  # each at the revision that its stage gives it
+    upcoming: Mapping[str, Upcoming] = field(default_factory=dict)  # for the first target of each stage
 
     @classmethod
     def of(cls, app: App, clusters: Sequence[Cluster], earlier: "Fleet | None") -> "Fleet":
@@ -29,7 +40,14 @@ class Fleet:
         for each in targets_of(app, clusters):
             targets[each.name] = known[each.name] if is_same(known.get(each.name), each) else each
         placed = {name: each for name, each in earlier.placed.items() if name in targets} if earlier else {}
-        return cls(app, clusters, {slot.name: slot for slot in slots_of(app, clusters)}, targets, placed)
+        return cls(
+            app,
+            clusters,
+            {slot.name: slot for slot in slots_of(app, clusters)},
+            targets,
+            placed,
+            earlier.upcoming if earlier else {},
+        )
 
 
 class Fleets:

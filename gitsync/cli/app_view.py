@@ -3,18 +3,21 @@
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 
-from gitsync.cli.advice import conditions, is_failing, is_held, next_step, with_ages
 from gitsync.cli.diff_view import change_lines, detail_lines
 from gitsync.cli.lines import BLANK, Line, Span, at_most, line, paragraph
-from gitsync.cli.words import DONE, span_between, state, totals
+from gitsync.cli.words import DONE, state, totals
 from gitsync.model.changes import Action
 from gitsync.model.commit import short
-from gitsync.model.durations import format_duration
+from gitsync.model.durations import format_duration, span_between
 from gitsync.model.objects import ObjectId
 from gitsync.model.plural import counted
 from gitsync.model.status import Health, Verdict
-from gitsync.state.overview import AppView
-from gitsync.state.record import Attempt, Drift
+from gitsync.state.daemons import Reason
+from gitsync.state.record import Attempt, Drift, Waiting
+from gitsync.state.views import AppView
+from gitsync.view.account import Account
+from gitsync.view.advice import fate_of, with_ages
+from gitsync.view.tones import Tone
 
 MAX_HEALTHY_OBJECTS = 40
 MAX_DRIFT = 5
@@ -22,16 +25,26 @@ MAX_DETAIL_LINES = 30
 _WORST_FIRST = (Health.DEGRADED, Health.PROGRESSING, Health.UNKNOWN, Health.SUSPENDED, Health.HEALTHY)
 
 
-def app_lines(view: AppView, now: datetime) -> Iterator[Line]:
-    status = view.status
+def advice_lines(account: Account, *, tells_staleness: bool) -> Iterator[Line]:
+    stale, retry_at = account.stale, account.view.status.retry_at
+    yield from (line(Span(text, "cyan"), indent=2) for text in account.conditions)
+    if stale and (tells_staleness or stale.reason is Reason.STARTING):
+        age = f", for {span_between(stale.since, account.now)}" if stale.since else ""
+        yield line(Span(f"Last known: {stale.reason}{age}", "yellow"), indent=2)
+    if step := account.next_step:
+        is_due = retry_at and retry_at > account.now
+        retry = f"; the next retry is in {span_between(account.now, retry_at)}" if retry_at and is_due else ""
+        yield line(Span("Next: ", "bold"), step + retry, indent=2)
+
+
+def app_lines(account: Account) -> Iterator[Line]:
+    view, status, now = account.view, account.view.status, account.now
     age = f" for {span_between(status.since, now)}" if status.since else ""
     yield line(Span(view.name, "bold"), ": ", state(status.sync), ", ", state(status.health), age)
-    # A hold's objects and its next step follow below.
-    message = f"prune held: {status.hold.reason}" if status.hold and is_held(view) else status.message
-    yield from paragraph(with_ages(message, now), "red" if is_failing(view) else "", indent=2)
-    yield from (line(Span(text, "cyan"), indent=2) for text in conditions(view))
-    if step := next_step(view, now):
-        yield line(Span("Next: ", "bold"), step, indent=2)
+    yield from paragraph(
+        with_ages(account.headline, now), "red" if account.tone is Tone.FAILING else "", indent=2
+    )
+    yield from advice_lines(account, tells_staleness=False)
     yield BLANK
     yield from (line(Span(f"{label:11}", "dim"), text) for label, text in _facts(view, now) if text)
 
@@ -46,9 +59,20 @@ def app_lines(view: AppView, now: datetime) -> Iterator[Line]:
         "Dropped from Git, still in the cluster",
         [line(str(key), f": {reason}" if reason else "", indent=2) for key, reason in leaving.items()],
     )
+    for stage, waiting in view.waiting():
+        title = f"What {short(waiting.commit.revision)} would do{f' in {stage}' if stage else ''}"
+        yield from _section(title, _waiting_lines(waiting))
     yield from _section("Not yet applied", at_most(MAX_DETAIL_LINES, pending, indent=2))
-    yield from _section("Drift", [each for drift in status.drift[:MAX_DRIFT] for each in _drift(drift, now)])
+    yield from _section(
+        "Drift", [each for drift in status.drift[:MAX_DRIFT] for each in _drift(drift, view, now)]
+    )
     yield from _section("Notes", [line(notice, indent=2) for notice in status.notices])
+
+
+def _waiting_lines(waiting: Waiting) -> list[Line]:
+    more = [line(f"... and {counted(waiting.more, 'more change')}", indent=2)] if waiting.more else []
+    changes = [each for change in waiting.changes or () for each in change_lines(change)]
+    return [*paragraph(waiting.error, "red", indent=2), *at_most(MAX_DETAIL_LINES, changes, indent=2), *more]
 
 
 def _section(title: str, lines: Sequence[Line]) -> list[Line]:
@@ -112,8 +136,8 @@ def _object_lines(verdicts: Mapping[ObjectId, Verdict], now: datetime) -> list[L
     return lines
 
 
-def _drift(drift: Drift, now: datetime) -> list[Line]:
+def _drift(drift: Drift, view: AppView, now: datetime) -> list[Line]:
     what = "deleted" if drift.change.action is Action.CREATE else "changed"
-    fate = Span("reverted", "green") if drift.reverted else Span("not reverted", "yellow")
+    fate = Span(word := fate_of(drift, view), "yellow" if word == "not reverted" else "green")
     heading = line(f"{drift.change.object} was {what} {span_between(drift.seen, now)} ago; ", fate, indent=2)
     return [heading, *at_most(MAX_DETAIL_LINES, list(detail_lines(drift.change, indent=4)), indent=4)]

@@ -26,8 +26,8 @@ from gitsync.model.errors import GitsyncError
 from gitsync.model.objects import dig
 from gitsync.operations.operation import user_of
 from gitsync.operations.operator import Operator
-from gitsync.state.overview import AppView
 from gitsync.state.stages import Awaits
+from gitsync.state.views import AppView
 
 SOAK = "3s"
 

@@ -7,7 +7,6 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from gitsync.cli.advice import causes
 from gitsync.cli.demo_setup import APP, OVERLAY, Daemon, Repository, own_namespace, running_daemon
 from gitsync.cli.lines import BLANK, Line, Span, line, show, terminal_width
 from gitsync.cli.records import Records, Where, open_records
@@ -18,7 +17,8 @@ from gitsync.model.commit import short
 from gitsync.model.durations import format_duration
 from gitsync.model.errors import GitsyncError
 from gitsync.model.objects import Json, dig
-from gitsync.state.overview import AppView
+from gitsync.state.views import AppView
+from gitsync.view.advice import causes
 
 # A real cluster has images to pull.
 STEP_SECONDS = 300

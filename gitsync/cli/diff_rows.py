@@ -4,11 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
-from itertools import takewhile
 from typing import NamedTuple
 
 from gitsync.cli.words import PLANNED, totals
-from gitsync.model.changes import Action, Change, FieldChange, Preview
+from gitsync.model.changes import Action, Change, FieldChange, Preview, shared_start
 from gitsync.model.plural import counted
 from gitsync.model.redact import redact
 
@@ -74,6 +73,8 @@ def detail_rows(change: Change) -> Iterator[Row]:
         author = f" (changed by {field.manager})" if field.manager and (field.drift or change.drift) else ""
         yield Row(" ", redact(field.path + author).replace("\n", " "), is_value=False)
         yield from _value_rows(field)
+    if change.more_fields:
+        yield Row(" ", f"and {counted(change.more_fields, 'more field')}", is_value=False)
 
 
 def _value_rows(field: FieldChange) -> Iterator[Row]:
@@ -90,9 +91,9 @@ def _value_rows(field: FieldChange) -> Iterator[Row]:
 
 
 def _line_diff(old: list[str], new: list[str]) -> Iterator[Row]:
-    skipped = max(_shared_start(old, new) - CONTEXT_LINES, 0)
+    skipped = max(shared_start(old, new) - CONTEXT_LINES, 0)
     old, new = old[skipped:], new[skipped:]
-    tail = max(_shared_start(old[::-1], new[::-1]) - CONTEXT_LINES, 0)
+    tail = max(shared_start(old[::-1], new[::-1]) - CONTEXT_LINES, 0)
     old, new = old[: len(old) - tail], new[: len(new) - tail]
     if max(len(old), len(new)) > MAX_MATCHED_LINES:
         groups = [[("replace", 0, len(old), 0, len(new))]]
@@ -105,7 +106,3 @@ def _line_diff(old: list[str], new: list[str]) -> Iterator[Row]:
             yield from (Row(" " if tag == "equal" else "-", text) for text in old[old_start:old_end])
             if tag != "equal":
                 yield from (Row("+", text) for text in new[new_start:new_end])
-
-
-def _shared_start(old: list[str], new: list[str]) -> int:
-    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False)))

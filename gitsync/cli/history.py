@@ -8,16 +8,17 @@ from gitsync.cli import options
 from gitsync.cli.lines import Line, Span, at_most, line, paragraph, show, table, terminal_width
 from gitsync.cli.output import result_json, say
 from gitsync.cli.signals import run_async
-from gitsync.cli.words import DONE, span_between, state, totals
+from gitsync.cli.words import DONE, state, totals
+from gitsync.model.changes import Action
 from gitsync.model.commit import short
-from gitsync.model.durations import format_duration
+from gitsync.model.durations import format_duration, span_between
 from gitsync.model.objects import Json
 from gitsync.model.status import Outcome
 
 if TYPE_CHECKING:
-    from gitsync.state.overview import AppView
     from gitsync.state.record import Attempt
     from gitsync.state.stages import Step
+    from gitsync.state.views import AppView
 
 _HEADERS = ("REVISION", "OUTCOME", "AGE", "TOOK", "CHANGES", "COMMIT")
 
@@ -34,7 +35,7 @@ def history(
 ) -> None:
     """List an app's recent syncs, or the revisions that its stages have taken. The newest come first."""
     from gitsync.cli.records import Where, open_records
-    from gitsync.cli.stage_view import step_lines, steps_of
+    from gitsync.cli.stage_view import step_lines
 
     async def read() -> "AppView":
         async with open_records(Where(kubeconfig, context, state_namespace, namespace, config)) as records:
@@ -42,10 +43,11 @@ def history(
 
     view, now = run_async(read()), datetime.now(UTC)
     stages = [view.stage(stage)] if stage else view.stages
+    steps = [(name, step) for name, step in view.steps() if stage in ("", name)]
     if stages and output == "json":
-        result_json([{"stage": name, **_as_json(step)} for name, step in steps_of(stages)])
+        result_json([{"stage": name, **_as_json(step)} for name, step in steps])
     elif stages:
-        show(step_lines(stages, now, terminal_width()))
+        show(step_lines(steps, now, terminal_width()))
     elif output == "json":
         where = [
             ({"target": each.name} if view.progress else {}, each.status.history) for each in view.members
@@ -64,6 +66,13 @@ def history_lines(attempts: "Sequence[Attempt]", now: datetime, width: int | Non
     yield header
     for attempt, row in zip(attempts, rows, strict=True):
         yield row
+        if attempt.by:
+            yield line(Span(f"asked for by {attempt.by}", "dim"), indent=2)
+        if attempt.deleted:
+            approved = f", as {attempt.approved_by} approved" if attempt.approved_by else ""
+            more = attempt.written.get(Action.PRUNE, 0) - len(attempt.deleted)
+            names = ", ".join(map(str, attempt.deleted)) + (f" and {more} more" if more > 0 else "")
+            yield line(Span(f"deleted {names}{approved}", "dim"), indent=2)
         if attempt.outcome in (Outcome.FAILED, Outcome.HELD):
             yield from at_most(
                 2, paragraph(attempt.message, state(attempt.outcome).style, indent=2), indent=2

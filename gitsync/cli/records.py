@@ -15,7 +15,8 @@ from gitsync.model.clock import now
 from gitsync.model.errors import UsageError
 from gitsync.operations.operation import Operation, user_of
 from gitsync.operations.operator import Operator
-from gitsync.state.overview import AppView, Overview
+from gitsync.state.overview import Overview
+from gitsync.state.views import AppView
 
 # Ages grow, suspensions end and daemons die without any event.
 TICK_SECONDS = 1

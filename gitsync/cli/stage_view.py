@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from gitsync.cli.lines import Line, Span, table
-from gitsync.cli.words import span_between, state
+from gitsync.cli.words import state
 from gitsync.model.commit import short
-from gitsync.state.overview import StageView
+from gitsync.model.durations import span_between
 from gitsync.state.stages import Step
+from gitsync.state.views import StageView
 
 
 def stage_lines(stages: Sequence[StageView], width: int | None) -> Iterator[Line]:
@@ -24,12 +25,7 @@ def stage_lines(stages: Sequence[StageView], width: int | None) -> Iterator[Line
     yield from table(("STAGE", "REVISION", "HEALTH", "TARGETS", "WAITS FOR"), rows, width)
 
 
-def steps_of(stages: Sequence[StageView]) -> list[tuple[str, Step]]:
-    steps = ((stage.name, step) for stage in stages for step in stage.progress.steps)
-    return sorted(steps, key=lambda each: -each[1].id)
-
-
-def step_lines(stages: Sequence[StageView], now: datetime, width: int | None) -> Iterator[Line]:
+def step_lines(steps: Sequence[tuple[str, Step]], now: datetime, width: int | None) -> Iterator[Line]:
     rows: list[list[str | Span]] = [
         [
             short(step.commit.revision),
@@ -39,6 +35,6 @@ def step_lines(stages: Sequence[StageView], now: datetime, width: int | None) ->
             span_between(step.at, now),
             f"{step.commit.subject} ({step.commit.author})" if step.commit.author else step.commit.subject,
         ]
-        for name, step in steps_of(stages)
+        for name, step in steps
     ]
     yield from table(("REVISION", "STAGE", "HOW", "BY", "AGE", "COMMIT"), rows, width)

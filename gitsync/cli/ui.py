@@ -18,25 +18,32 @@ def ui(
         list[str] | None,
         typer.Option("--allow-host", metavar="NAME", help="Also answer under this host name. Repeatable."),
     ] = None,
+    config: options.StateConfig = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
     state_namespace: options.StateNamespace = None,
 ) -> None:
-    """Serve a live, read-only dashboard of the apps, and print its address."""
+    """Serve a live dashboard of the apps, and print its address. It acts with your own rights."""
     import asyncio
+    from contextlib import aclosing
 
     from gitsync.cli.records import Where, open_records
-    from gitsync.config.settings import Dashboard
+    from gitsync.cli.ui_sources import UserSources
+    from gitsync.config.load import load_settings
+    from gitsync.config.settings import Dashboard, Settings
     from gitsync.dashboard.server import serve_dashboard
+    from gitsync.engine.setup import Setup
 
     async def serve() -> None:
         settings = Dashboard(listen=listen, allowed_hosts=tuple(allow_host or ()))
+        setup = Setup(load_settings(config) if config else Settings(), config, kubeconfig, context)
         async with (
-            open_records(Where(kubeconfig, context, state_namespace), watch=True) as records,
-            serve_dashboard(settings, records.overview, records.api) as url,
+            open_records(Where(kubeconfig, context, state_namespace, config=config), watch=True) as records,
+            aclosing(UserSources(setup, records.api)) as own,
+            serve_dashboard(settings, records.overview, records.api, own.api_for, own.sources) as url,
         ):
             write_result(url + "\n")
-            say("The dashboard is at that address. It has no login. Ctrl-C stops it.")
+            say("Open that address, and keep it to yourself: it lets a browser act as you. Ctrl-C stops it.")
             await asyncio.Event().wait()
 
     with suppress(Interrupted):

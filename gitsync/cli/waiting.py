@@ -4,7 +4,6 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from gitsync.cli.advice import causes
 from gitsync.cli.output import result, say
 from gitsync.cli.records import Records, Where, open_records
 from gitsync.config.names import fleet_of
@@ -13,8 +12,9 @@ from gitsync.model.durations import format_duration
 from gitsync.model.errors import GitsyncError
 from gitsync.model.status import Outcome, SyncStatus
 from gitsync.state import tips
-from gitsync.state.overview import AppView, StageView
 from gitsync.state.stages import Awaits
+from gitsync.state.views import AppView, StageView
+from gitsync.view.advice import causes
 
 MAX_CAUSES = 10
 

@@ -1,11 +1,9 @@
 """The words and colours that commands share, so that one thing is always said one way."""
 
 from collections.abc import Mapping
-from datetime import datetime
 
 from gitsync.cli.lines import Span
 from gitsync.model.changes import Action
-from gitsync.model.durations import format_duration
 from gitsync.model.plural import counted
 from gitsync.model.status import Health, Outcome, SyncStatus
 
@@ -45,8 +43,3 @@ def totals(counts: Mapping[Action, int], verbs: Mapping[Action, str], unchanged:
         if (count := counts.get(action))
     ]
     return ", ".join([*parts, *([f"{unchanged} unchanged"] if unchanged else [])])
-
-
-def span_between(start: datetime, end: datetime) -> str:
-    """In whole seconds at the finest. Clocks that disagree give 0s."""
-    return format_duration(max(int((end - start).total_seconds()), 0))

@@ -154,6 +154,12 @@ class Api:
             await self.send("GET", path, params=params, accept=_METADATA_ONLY, attempts=attempts)
         ).body.get("items") or []
 
+    async def text(self, path: str, params: Params) -> str:
+        """For a log. It is tried once."""
+        limit = aiohttp.ClientTimeout(total=REQUEST_SECONDS, sock_connect=5)
+        async with self._open("GET", path, None, params, {"Accept": "*/*"}, limit) as response:
+            return await response.text("utf-8", errors="replace")
+
     async def send(
         self,
         method: str,

@@ -6,7 +6,8 @@ import re
 DIR = "{dir}"
 # Not {{cluster}} or ${cluster}, which dashboards and scripts have.
 OF_A_CLUSTER = re.compile(r"(?<![{$])\{(?:cluster|label\.(?P<label>[\w./-]+))\}")
-# Where an installation mounts its Secret.
+# An installation's configuration, and where it mounts its Secret.
+CONFIG_MAP, CONFIG_FILE = "gitsync-config", "gitsync.yaml"
 SECRETS_DIR = "/etc/gitsync/secrets"
 LABEL_RULE = "use at most 63 lower-case letters, digits and hyphens, with no hyphen at either end"
 

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
 
+from gitsync.config.names import fleet_of
 from gitsync.controller import wording
 from gitsync.controller.findings import Findings, Verdicts
 from gitsync.controller.status import new_drift
 from gitsync.engine.rollout import Rollout
 from gitsync.model.changes import Action, Change
-from gitsync.model.commit import Commit
+from gitsync.model.commit import Commit, short
 from gitsync.model.events import Alert, AlertKind, SyncFinished
 from gitsync.model.status import Health, Outcome, SyncStatus
 from gitsync.state.record import Record, Status
@@ -41,13 +42,14 @@ def alerts_for(found: Findings, after: Record) -> Iterator[Alert]:
             message = f"changed in the cluster, and {what}"
             yield alert(AlertKind.DRIFT, commit=_applied_commit(status), message=message, changes=changes)
 
-    rollout = found.rollout if found.outcome is Outcome.FAILED else None
+    rollout, was_alarming = found.rollout, bool(situation.rollout and situation.rollout.is_alarming)
     # A fetch that fails has no commit, and a lasting outage may be worded anew at each try.
+    has_failed_anew = found.outcome is Outcome.FAILED and status.message != before.message
     is_another = (
         rollout
         and rollout.revision.commit.revision
-        and not rollout.is_retry
-        and status.message != before.message
+        and not (rollout.is_retry or (was_alarming and rollout.continues(situation.rollout)))
+        and (has_failed_anew or rollout.is_alarming)
     )
     if status.failing and (not before.failing or is_another):
         causes = status.causes or tuple((key, each.message) for key, each in found.awaited.items())
@@ -59,10 +61,40 @@ def alerts_for(found: Findings, after: Record) -> Iterator[Alert]:
     if status.hold and status.alerted_hold != before.alerted_hold:
         held = tuple(Change(key, Action.PRUNE, held=True) for key in after.held())
         yield alert(AlertKind.HELD, commit=commit, message=status.hold.reason, changes=held)
+    if (suspension := situation.requests.suspend) and status.alerted_suspension != before.alerted_suspension:
+        yield alert(AlertKind.SUSPENDED, commit=commit, message=suspension.describe())
+    last = status.history[0] if status.history and situation.goal.is_pinned else None
+    if last and last.rollback and not any(each.started == last.started for each in before.history):
+        why = (
+            f"as {short(status.pin.failed_revision)} failed"
+            if status.pin and not last.by
+            else f"by {last.by or 'request'}"
+        )
+        yield alert(
+            AlertKind.ROLLBACK,
+            commit=last.commit,
+            message=f"rolled back to {short(last.commit.revision)}, {why}",
+        )
     renders = (before.healthy_render or status.healthy_render, status.healthy_render)
     is_newly_healthy = status.healthy_revision != before.healthy_revision or renders[0] != renders[1]
     if is_newly_healthy and status.history and status.history[0].written:
         yield alert(AlertKind.HEALTHY, commit=commit, message="every object is ready")
+
+
+def left_behind_alert(record: Record, now: datetime) -> Alert:
+    status, name = record.status, record.name
+    text = f"it has left the configuration, and its objects stay. `gitsync uninstall {name}` deletes them"
+    above = (status.lineage.root, status.lineage.parent) if status.lineage else ()
+    parents = tuple(dict.fromkeys((*above, *([fleet_of(name)] if status.member else []))))
+    return Alert(
+        AlertKind.LEFT_BEHIND,
+        name,
+        status.target.repo,
+        status.commit or Commit(""),
+        text,
+        now,
+        parents=parents,
+    )
 
 
 def finished(

@@ -115,6 +115,7 @@ def start_rollout(situation: Situation, now: datetime) -> Rollout:
         started=earlier.started if earlier else now - timedelta(seconds=sum(goal.seconds)),
         resumed=now,
         trigger=trigger.id if trigger else "",
+        by=asked.by if (asked := (goal.is_pinned and situation.requests.pin) or trigger) else "",
         is_retry=earlier is not None or goal.revision.render == status.render != "",
         reruns={key: each for key, each in situation.record.inventory.items() if each.run}
         if options.rerun

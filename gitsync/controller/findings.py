@@ -20,8 +20,11 @@ from gitsync.model.errors import GitsyncError, ManifestError, Problem
 from gitsync.model.objects import ObjectId
 from gitsync.model.status import Health, Outcome, SyncStatus, Verdict
 from gitsync.state.inventory import Inventory
+from gitsync.state.record import Waiting
 
 FIRST_RETRY_SECONDS, MAX_RETRY_SECONDS = 2, 300
+# A pod may crash once while what it needs comes up.
+ALARM_AFTER = timedelta(seconds=30)
 
 Verdicts = Mapping[ObjectId, Verdict]
 
@@ -37,7 +40,7 @@ class Findings:
     result: Result | None = None  # None before the first write
     health: Verdicts = field(default_factory=dict)
     is_current: bool = True  # False if what was read has turned out to be stale
-    postponed: tuple[Change, ...] = ()  # what a commit that waits would do
+    waiting: Waiting | None = None
 
     def after(
         self,
@@ -88,7 +91,7 @@ class Findings:
         """Differences from Git that are known and not applied."""
         if self.plan.error or self.plan.waiting:
             return self.situation.record.status.pending if not isinstance(self.decision, Deploy) else ()
-        return (*self.postponed, *self.plan.repairs.pending, *self.done.not_reverted)
+        return (*self.plan.repairs.pending, *self.done.not_reverted)
 
     @property
     def is_withheld(self) -> bool:
@@ -134,7 +137,12 @@ class Findings:
         rollout, result, plan = self.decision.rollout, self.done, self.plan
         if rollout is None:
             return self._late_success()
-        rollout = replace(rollout, written=rollout.written + result.written)
+        is_degraded = any(each.health is Health.DEGRADED for each in self.unready.values())
+        since = rollout.degraded_at or (self.now if is_degraded else None)
+        is_alarming = rollout.is_alarming or bool(is_degraded and since and self.now >= since + ALARM_AFTER)
+        rollout = replace(
+            rollout, written=rollout.written + result.written, degraded_at=since, is_alarming=is_alarming
+        )
         if not isinstance(self.decision, Deploy):
             return rollout
         steps = Counter(rollout.steps)

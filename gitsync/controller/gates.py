@@ -75,7 +75,7 @@ def manual_sync(situation: Situation, now: datetime) -> Closed | None:
     app, goal = situation.app, situation.goal
     is_asked = (
         situation.command
-        or situation.trigger
+        or (situation.trigger and situation.trigger.render in ("", goal.revision.render))
         or goal.is_pinned
         or goal.revision.render == situation.record.status.render
     )

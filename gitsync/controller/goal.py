@@ -8,9 +8,9 @@ from datetime import datetime
 from gitsync.controller import pins, settings
 from gitsync.controller.downgrades import chart_of
 from gitsync.controller.memory import Earlier, Memory, Role
-from gitsync.controller.situation import Goal, Inputs
+from gitsync.controller.situation import Goal, Inputs, KeptOut
 from gitsync.engine.build import YOUNG_SECONDS, Build
-from gitsync.engine.decision import Decision, Deploy
+from gitsync.engine.decision import Decision, Deploy, Wait
 from gitsync.engine.plan.changes import Applied
 from gitsync.engine.rollout import Revision
 from gitsync.engine.runtime import Runtime
@@ -46,15 +46,46 @@ class Goals:
         )
         pinned = pins.pinned_attempt(status, inputs.requests, automatic, now) if self.runtime.daemon else None
         if pinned:
+            kept_out = (
+                KeptOut(tip.snapshot.commit, build.desired, build.error, "the app is rolled back")
+                if tip.snapshot
+                else None
+            )
             build = await self._other("pinned", pinned.commit.revision, pinned.settings)
             revision = Revision(pinned.commit, build.digest or "", pinned.settings, chart=pinned.chart)
             goal = Goal(
-                revision, build.desired, build.error, is_new=True, is_pinned=True, automatic_pin=automatic
+                revision,
+                build.desired,
+                build.error,
+                is_new=True,
+                is_pinned=True,
+                automatic_pin=automatic,
+                tip=kept_out,
             )
         else:
             await self._forget("pinned")
             goal = await self._at_tip(build)
         return replace(goal, error=goal.error and masked(goal.error))
+
+    async def kept_out(self, goal: Goal, decision: Decision) -> KeptOut | None:
+        inputs, memory, commit = self.inputs, self.memory, goal.revision.commit
+        if inputs.upcoming and not inputs.destination.error:
+            app, next_commit, because = inputs.upcoming
+            memory.upcoming = memory.upcoming or memory.new_builder()
+            build = await memory.upcoming.build(app, next_commit.revision, inputs.destination, inputs.record)
+            return KeptOut(next_commit, build.desired, build.error, because)
+        if builder := memory.upcoming:
+            memory.upcoming = None
+            await builder.close()
+        if goal.is_pinned or not (isinstance(decision, Wait) and decision.because and commit.revision):
+            return goal.tip
+        return KeptOut(
+            commit,
+            goal.desired,
+            goal.error,
+            decision.because,
+            decision.hands_off or inputs.app.sync == "manual",
+        )
 
     def seconds_to_wait(self, goal: Goal) -> float | None:
         """None to go on. Just after a start, the render under way is most likely the one to repair from."""

@@ -37,6 +37,7 @@ def attempt_of(
         written=dict(rollout.written_earlier + rollout.written),
         steps=rollout.seconds(None if outcome is Outcome.RUNNING else now),
         rollback=rollout.options.rollback,
+        by=rollout.by,
     )
 
 
@@ -52,6 +53,7 @@ def with_attempt(history: History, rollout: Rollout, attempt: Attempt, now: date
         if same_story or settled or (last.outcome is Outcome.FAILED and outcome is Outcome.RUNNING):
             return history
     if last.started == attempt.started:
+        attempt = attempt.but(by=attempt.by or last.by, deleted=last.deleted, approved_by=last.approved_by)
         is_news = sum(attempt.written.values()) > sum(last.written.values()) or last.render != attempt.render
         return history if same_story and outcome is Outcome.RUNNING and not is_news else (attempt, *rest)
     if same_story and outcome is Outcome.FAILED and not last.written:

@@ -8,6 +8,7 @@ from gitsync.apps.tips import Tip
 from gitsync.apps.tree.surroundings import TREE
 from gitsync.apps.versions import has_range
 from gitsync.config.app import App
+from gitsync.config.names import fleet_of
 from gitsync.controller.dependencies import dependencies_of
 from gitsync.controller.downgrades import chart_downgrade, tag_downgrade
 from gitsync.controller.family import family_of, trial_of
@@ -60,7 +61,11 @@ class Loader:
         )
         if isinstance(inputs, Requeue):
             return inputs
-        inputs = replace(inputs, family=await family_of(runtime, app, bool(options)))
+        fleet = (
+            runtime.registry.fleets.by_name.get(fleet_of(app.name)) if app.member and not options else None
+        )
+        upcoming = fleet.upcoming.get(app.name) if fleet else None
+        inputs = replace(inputs, family=await family_of(runtime, app, bool(options)), upcoming=upcoming)
         if inputs.is_preview or not (snapshot := inputs.tip.snapshot):
             return inputs
         return replace(

@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Mapping
 from contextlib import suppress
+from datetime import datetime
 
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
@@ -25,6 +26,8 @@ from gitsync.controller.targets import mark_left_behind
 from gitsync.controller.tip_writer import PAUSE_SECONDS, Apps, TipWriter
 from gitsync.engine.runtime import Runtime
 from gitsync.engine.surroundings import surroundings_of
+from gitsync.model import marks
+from gitsync.model.clock import now
 from gitsync.model.errors import GitsyncError
 from gitsync.model.objects import ObjectId
 from gitsync.model.status import Health
@@ -68,6 +71,8 @@ class Manager:
         self._promotions = Promotions(runtime, self._scheduler, self.election.covers, self._is_at_rest)
         self._apps: dict[str, App] = {}  # this replica's
         self._of_others: set[str] = set()
+        self._unseen: set[str] = set()  # recorded by another process, and not looked at by this one yet
+        self._looking_since: datetime | None = now()
         self._by_source: Mapping[Hashable, list[App]] = {}
         self._lock = asyncio.Lock()
         runtime.store.client.listeners.append(self._state_changed)
@@ -96,10 +101,13 @@ class Manager:
             await self.election.leave()
 
     def statuses(self) -> Mapping[str, Status]:
-        views = (self._overview.find(name, self._runtime.store.namespace) for name in self._apps)
-        is_fresh = self._links.is_fresh
+        """Of this replica's apps and fleets. What it has not just seen for itself is Unknown."""
+        fleets = filter(self.election.covers, self._runtime.registry.fleets.by_name)
+        views = (self._overview.find(name, self._runtime.store.namespace) for name in (*self._apps, *fleets))
+        unseen = self._apps.keys() if not self._links.is_fresh else self._unseen
+        unknown = {*unseen, *map(fleet_of, unseen)}
         return {
-            view.name: view.status if is_fresh else view.status.but(health=Health.UNKNOWN)
+            view.name: view.status.but(health=Health.UNKNOWN) if view.name in unknown else view.status
             for view in views
             if view
         }
@@ -156,6 +164,13 @@ class Manager:
                     self._reconciler.memory_of(Key.of(app)).needs_fetch_after = time.monotonic()
                 if app is not earlier.get(name):
                     self._queue.add(Key.of(app), urgent=True)
+            taken_over = (
+                name
+                for name in mine.keys() - earlier.keys()
+                if self._overview.record(name, runtime.store.namespace)
+            )
+            self._unseen = (self._unseen & mine.keys()) | set(taken_over)
+            self._chores.add(self._tell_whether_looking, urgent=True)
             self._of_others = registry.apps.keys() - mine.keys()
             if mine.keys() != earlier.keys() or not mine or registry.fleets.by_name:
                 self._chores.add(self._tidy)
@@ -165,6 +180,9 @@ class Manager:
         inherited = memory.inherits
         requeue = await self._reconciler.reconcile(key)
         app, tips = self._apps.get(key.app), self._runtime.tips
+        if memory.has_looked and key.app in self._unseen:
+            self._unseen.remove(key.app)
+            self._chores.add(self._tell_whether_looking, urgent=not self._unseen)
         if app and tips.is_due(app, memory.needs_fetch_after):
             self.polling.wake(source_key(app))
         if app and has_range(app) and tips.versions.is_due(app, memory.needs_fetch_after):
@@ -172,6 +190,15 @@ class Manager:
         if memory.inherits[0] is not inherited[0] or memory.inherits[1] != inherited[1]:
             self._chores.add(self._tips.write, PAUSE_SECONDS)
         return requeue.after if self._knows_record(key) else 0
+
+    async def _tell_whether_looking(self) -> None:
+        """Until then, what another process has recorded is not passed off as live."""
+        trees = self._runtime.registry.trees
+        is_looking = self._unseen or (self._looking_since and trees and trees.is_busy)
+        self._looking_since = (self._looking_since or now()) if is_looking else None
+        await self._runtime.lease.note(
+            marks.LOOKING_SINCE, self._looking_since.isoformat() if self._looking_since else ""
+        )
 
     def _is_at_rest(self, app: App) -> bool:
         key = Key.of(app)

@@ -15,11 +15,10 @@ from gitsync.engine.decision import Deploy
 from gitsync.engine.desired import DesiredApp
 from gitsync.engine.plan.plan import Known
 from gitsync.engine.rollout import Rollout
-from gitsync.model.changes import Change
 from gitsync.model.objects import ObjectId
 from gitsync.model.status import Outcome, Verdict
 from gitsync.source.tree import Snapshot
-from gitsync.state.record import Record
+from gitsync.state.record import Record, Waiting
 
 # After failed syncs, objects may be at several revisions. So many are kept to repair from.
 MAX_MIXED = 3
@@ -50,7 +49,8 @@ class Memory:
     retry: Retry = field(default_factory=Retry)
     told: Mapping[ObjectId, Verdict] | None = None  # what the rollout was last said to wait for
     notices: set[str] = field(default_factory=set)  # told already
-    postponed: tuple[DesiredApp, tuple[Change, ...]] | None = None
+    waiting: tuple[object, Waiting] | None = None  # with what it was worked out from
+    upcoming: Builder | None = None
     manager: tuple[DesiredApp, str, float] | None = (
         None  # the other tool that has it, and until when to believe so
     )
@@ -67,10 +67,11 @@ class Memory:
     blocked_since: float | None = None  # by another process's claim
     doubted_since: float | None = None  # while its parent renders
     conflicts: int = 0
+    has_looked: bool = False
 
     def remember(self, inputs: Inputs, found: Findings, record: Record) -> None:
         goal, status, result = found.situation.goal, record.status, found.done
-        self.record, self.retry, self.conflicts = record, found.retry, 0
+        self.record, self.retry, self.conflicts, self.has_looked = record, found.retry, 0, True
         self.rollout = found.rollout if found.outcome is Outcome.RUNNING else None
         self.known = found.plan.known.after(result.done, result.not_reverted, result.refused_since, found.now)
         revisions = (*self.deployed, *(each.builder.desired for each in self.others.values()))
@@ -111,5 +112,9 @@ class Memory:
         return True
 
     async def close(self) -> None:
-        for builder in (self.tip, *(each.builder for each in self.others.values())):
+        for builder in (
+            self.tip,
+            *(each.builder for each in self.others.values()),
+            *filter(None, [self.upcoming]),
+        ):
             await builder.close()

@@ -4,16 +4,23 @@ from dataclasses import dataclass, replace
 
 from gitsync.controller.decide import start_rollout
 from gitsync.controller.memory import Memory
-from gitsync.controller.situation import Situation
+from gitsync.controller.situation import Goal, KeptOut, Situation
 from gitsync.engine.context import Context
 from gitsync.engine.decision import Decision, Deploy, Fail, Wait
+from gitsync.engine.desired import DesiredApp
 from gitsync.engine.ownership import Ownership
 from gitsync.engine.plan.changes import Applied
 from gitsync.engine.plan.plan import Known, Plan
 from gitsync.engine.plan.planner import make_plan
-from gitsync.model.changes import Change, Preview
+from gitsync.engine.rollout import Revision
+from gitsync.model.changes import Action, Preview
 from gitsync.model.clock import now
 from gitsync.model.errors import ManifestError, Problem
+from gitsync.model.redact import mask
+from gitsync.state.encoding import fit_waiting
+from gitsync.state.record import Waiting
+
+_DELETING = (Action.PRUNE, Action.RECREATE)
 
 
 @dataclass(frozen=True)
@@ -47,22 +54,45 @@ class Planning:
             self.ctx.app.name, goal.revision.commit.revision, tuple(plan.changes()), plan.unchanged, hold
         )
 
-    async def postponed(self, decision: Decision) -> tuple[Change, ...]:
-        """What a commit will do once it is let in. What is wrong with it is told then."""
-        desired, memory = self.situation.goal.desired, self.memory
-        if not (desired and isinstance(decision, Wait) and decision.hands_off and decision.because):
-            memory.postponed = None
-            return ()
-        if memory.postponed is None or memory.postponed[0] is not desired:
-            deploy, ctx = (
-                Deploy(start_rollout(self.situation, now()), desired),
-                replace(self._as_if_adopted(), notice=lambda _: None),
-            )
-            plan = await make_plan(
-                ctx, self.ownership, deploy, self.situation.record, Applied(), Known(), now()
-            )
-            memory.postponed = desired, tuple(each for each in plan.changes() if not each.drift)
-        return memory.postponed[1]
+    async def waiting(self, kept_out: KeptOut | None) -> Waiting | None:
+        """What a commit will do once it is let in, and whether it will fail."""
+        situation, memory, status = self.situation, self.memory, self.situation.record.status
+        desired = kept_out and kept_out.desired
+        if kept_out is None or situation.command or (desired and desired.digest == status.applied_render):
+            memory.waiting = None
+            return None
+        if not (desired or kept_out.error):
+            return status.waiting
+        error = mask(str(kept_out.error)) if kept_out.error and kept_out.is_lasting else ""
+        waiting = Waiting(
+            commit=kept_out.commit,
+            render=desired.digest if desired else "",
+            because=kept_out.because,
+            error=error,
+        )
+        if desired and kept_out.is_lasting and not self.ctx.unusable:
+            inputs = desired.digest, status.applied_render, status.pending
+            if memory.waiting is None or memory.waiting[0] != inputs:
+                memory.waiting = inputs, await self._planned(waiting, desired)
+            waiting = memory.waiting[1].but(commit=waiting.commit, because=waiting.because)
+        # Else each unrelated commit would rewrite the record. A stage's approval names the newest.
+        earlier = status.waiting
+        is_same = (
+            earlier
+            and (earlier.render, earlier.error) == (waiting.render, waiting.error)
+            and not situation.app.is_placed
+        )
+        return waiting.but(commit=earlier.commit) if earlier and is_same else waiting
+
+    async def _planned(self, waiting: Waiting, desired: DesiredApp) -> Waiting:
+        goal = Goal(Revision(waiting.commit, desired.digest), desired)
+        deploy = Deploy(start_rollout(replace(self.situation, goal=goal), now()), desired)
+        ctx = replace(self._as_if_adopted(), notice=lambda _: None)
+        plan = await make_plan(ctx, self.ownership, deploy, self.situation.record, Applied(), Known(), now())
+        changes = sorted(
+            (each for each in plan.changes() if not each.drift), key=lambda each: each.action not in _DELETING
+        )
+        return fit_waiting(waiting.but(changes=tuple(changes), error=mask(str(plan.error or ""))))
 
     def _as_if_adopted(self) -> Context:
         ctx = self.ctx

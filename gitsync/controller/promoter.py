@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 
-from gitsync.apps.fleets import Fleet
+from gitsync.apps.fleets import Fleet, Upcoming, is_same
 from gitsync.apps.versions import has_range
 from gitsync.config.app import App
 from gitsync.config.fleets import in_stage
@@ -28,11 +28,17 @@ from gitsync.state.encoding import clip
 from gitsync.state.key import DigestKey
 from gitsync.state.record import Membership, Record
 from gitsync.state.requests import Requests, of_stage, read_requests
-from gitsync.state.stages import Candidate, Progress, StageProgress, decode_progress, encode_progress
+from gitsync.state.stages import Awaits, Candidate, Progress, StageProgress, decode_progress, encode_progress
 
 # How long a promotion waits for a comparison before it goes on without.
 COMPARE_SECONDS = 0.3
 CONFIRM_AGAIN = timedelta(seconds=0.1)
+
+_WAITS = {
+    Awaits.APPROVAL: "it needs approval",
+    Awaits.EARLIER_STAGE: "it has not passed the stage before",
+    Awaits.RESUME: "the stage is suspended",
+}
 
 # Which of these targets this process has just seen for itself.
 Confirm = Callable[[Sequence[App]], Awaitable[Collection[str]]]
@@ -66,6 +72,8 @@ class Promoter:
                 self._runtime.emit(event)
         if key:
             await self._place(Placing(fleet, after, key))
+        if key and leads and self._runtime.daemon:
+            self._look_ahead(Placing(fleet, after, key))
         return due
 
     async def forget(self, name: str) -> None:
@@ -198,6 +206,29 @@ class Promoter:
             fleet.placed = placed
             self._runtime.registry.replace_targets()
 
+    def _look_ahead(self, placing: Placing) -> None:
+        """One target of each stage works out what the revision that waits would do."""
+        fleet, progress, upcoming = placing.fleet, placing.progress, {}
+        for stage in progress.stages:
+            candidate = progress.candidate(stage.offered) or progress.head
+            name = next((each for each in stage.targets if each in fleet.placed), None)
+            if (
+                candidate
+                and candidate.id > stage.revision
+                and name
+                and (app := placing.at(name, candidate.id))
+            ):
+                known = fleet.upcoming.get(name)
+                because = _WAITS.get(stage.awaits, "the stage is not ready for it")
+                upcoming[name] = Upcoming(
+                    known.app if known and is_same(known.app, app) else app, candidate.commit, because
+                )
+        earlier, fleet.upcoming = fleet.upcoming, upcoming
+        for name in (
+            each for each in earlier.keys() | upcoming.keys() if earlier.get(each) != upcoming.get(each)
+        ):
+            self._runtime.subscriptions.wake(name)
+
 
 def seen_in(record: Record, requests: Requests, silence: GitsyncError | None) -> Seen:
     status, member = record.status, _member(record)
@@ -210,6 +241,8 @@ def seen_in(record: Record, requests: Requests, silence: GitsyncError | None) ->
         return seen(Condition.UNREACHABLE, cause=clip(redact(str(silence)), 300))
     if requests.suspension(now()) or requests.pin:
         return seen(Condition.STUCK, cause="it is rolled back" if requests.pin else "it is suspended")
+    if status.closed and status.sync is SyncStatus.OUT_OF_SYNC:
+        return seen(Condition.STUCK)
     if status.left_behind or (status.health is Health.UNKNOWN and status.applied_revision):
         return seen(Condition.PROGRESSING)
     if status.pin:

@@ -86,7 +86,7 @@ class Reconciler:
             result = await execute(ctx, decision, plan, journal, now())
             health = await assess_app(ctx, journal, plan, decision.rollout, now())
             found = intent.after(now(), result, health, journal.inventory, report.notices)
-            found = replace(found, postponed=await planning.postponed(decision))
+            found = replace(found, waiting=await planning.waiting(await goals.kept_out(goal, decision)))
             record = next_record(found)
             save_in = await report.save(journal, found, record)
 

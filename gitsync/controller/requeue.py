@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from gitsync.config.windows import next_change
-from gitsync.controller.findings import Findings
+from gitsync.controller.findings import ALARM_AFTER, Findings
 from gitsync.engine.decision import Deploy, Wait
 from gitsync.health.pods import waits_for_node
 from gitsync.model.changes import Preview
@@ -48,6 +48,8 @@ def _times(found: Findings, status: Status) -> Iterator[float]:
             yield min(max((found.now - since).total_seconds(), FIRST_PAUSE_SECONDS), POLL_SECONDS)
     if rollout and found.outcome is Outcome.RUNNING:
         yield from until(rollout.deadline)
+        if rollout.degraded_at and rollout.degraded_at + ALARM_AFTER > found.now:
+            yield from until(rollout.degraded_at + ALARM_AFTER)
         if isinstance(decision, Deploy) or not found.unready:
             yield POLL_SECONDS
     if isinstance(decision, Wait) and situation.command:

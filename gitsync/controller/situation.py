@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
+from gitsync.apps.fleets import Upcoming
 from gitsync.apps.tips import Tip
 from gitsync.config.app import App
 from gitsync.config.applying import ClusterRef
@@ -12,6 +13,7 @@ from gitsync.engine.desired import DesiredApp
 from gitsync.engine.rollout import Revision, Rollout
 from gitsync.engine.runtime import Destination
 from gitsync.engine.setup import SyncOptions
+from gitsync.model.commit import Commit
 from gitsync.model.errors import GitsyncError
 from gitsync.model.objects import ObjectId
 from gitsync.state import tips
@@ -65,10 +67,21 @@ class Inputs:
     recorded_tips: Sequence[tips.Tip] = ()
     dependencies: Sequence[Dependency] = ()
     family: Family = Family()
+    upcoming: Upcoming | None = None
 
     @property
     def is_preview(self) -> bool:
         return self.command is not None and self.command.preview
+
+
+class KeptOut(NamedTuple):
+    """A commit that waits. With neither `desired` nor `error`, it is still being rendered."""
+
+    commit: Commit
+    desired: DesiredApp | None
+    error: GitsyncError | None
+    because: str
+    is_lasting: bool = True  # so it is worth working out what it would do
 
 
 @dataclass(frozen=True)
@@ -85,6 +98,7 @@ class Goal:
     is_new: bool = False  # while it is under way: its commit or its settings are not the recorded ones
     is_pinned: bool = False
     automatic_pin: AutomaticPin | None = None
+    tip: KeptOut | None = None  # while it is pinned
     seconds: tuple[float, float] = (0, 0)  # to fetch and to render
 
 

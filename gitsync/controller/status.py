@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from gitsync.config.windows import is_open
 from gitsync.controller import wording
 from gitsync.controller.decide import is_recorded
 from gitsync.controller.findings import Findings
@@ -40,7 +41,7 @@ def next_status(found: Findings) -> Status:
     status = _with_failure(status, found)
     has_failed = bool(found.error) or (before.sync is SyncStatus.FAILED and not found.starts_afresh)
     status = status.but(sync=SyncStatus.FAILED if has_failed else _sync(status, found))
-    status = status.but(pending=found.pending, drift=(*new_drift(found), *status.drift))
+    status = _with_waits(status.but(pending=found.pending, drift=_drift(status, found)), found)
     sync, health = status.sync, _health(status, found)
     since = before.since if before.since and (sync, health) == (before.sync, before.health) else found.now
     status = status.but(health=health, since=since)
@@ -51,7 +52,7 @@ def next_status(found: Findings) -> Status:
             healthy_revision=status.commit and status.commit.revision, healthy_render=status.render
         )
     status = _with_history(status.but(member=_membership(status, found)), found)
-    return _with_alerts_owed(status, found) if found.result else status
+    return _with_alerts_owed(_with_deletions(status, found), found) if found.result else status
 
 
 def left_behind(status: Status, app: str = "") -> Status:
@@ -150,6 +151,56 @@ def _with_family(status: Status, found: Findings) -> Status:
     )
 
 
+def _with_waits(status: Status, found: Findings) -> Status:
+    decision, result, app = found.decision, found.done, found.situation.app
+    if isinstance(decision, Deploy):
+        unwritten = (each.desired.id for each in found.plan.steps if each.needs_write)
+        status = status.but(queued=() if result.is_applied else tuple(sorted({*unwritten} - result.done)))
+    if found.situation.command:
+        return status.but(waiting=None)
+    # A window, where the suspensions are known from the requests and the settings.
+    is_shut = (
+        isinstance(decision, Wait)
+        and decision.hands_off
+        and not (app.suspend or found.situation.requests.suspension(found.now))
+    )
+    closed = ("a sync window" if not is_open(app.windows, found.now) else "a person") if is_shut else ""
+    return status.but(waiting=found.waiting, is_suspended=app.suspend, closed=closed)
+
+
+def _drift(status: Status, found: Findings) -> tuple[Drift, ...]:
+    """Drift that was reported, and has changed or been reverted since, stays one entry."""
+    new = new_drift(found)
+    objects = {each.change.object for each in new} & {
+        each.object for each in found.situation.record.status.pending
+    }
+    first_seen = {
+        each.change.object: each
+        for each in status.drift[::-1]
+        if not each.reverted and each.change.object in objects
+    }
+    renewed = (
+        each.but(seen=first_seen[key].seen)
+        if each.reverted and (key := each.change.object) in first_seen
+        else each
+        for each in new
+    )
+    return (*renewed, *(each for each in status.drift if first_seen.get(each.change.object) is not each))
+
+
+def _with_deletions(status: Status, found: Findings) -> Status:
+    situation, pruned = found.situation, found.done.pruned
+    hold, approval = situation.record.status.hold, situation.requests.approve
+    is_approved = hold and approval and approval.hold == hold.id and status.hold != hold
+    if not (status.history and (pruned or is_approved)):
+        return status
+    last = status.history[0]
+    by = (approval.by or "someone") if approval and is_approved else last.approved_by
+    return status.but(
+        history=(last.but(deleted=(*last.deleted, *pruned), approved_by=by), *status.history[1:])
+    )
+
+
 def _membership(status: Status, found: Findings) -> Membership | None:
     situation, before = found.situation, found.situation.record.status
     if (member := situation.app.member) is None:
@@ -242,8 +293,9 @@ def _with_history(status: Status, found: Findings) -> Status:
 
 
 def _with_alerts_owed(status: Status, found: Findings) -> Status:
-    """`alerts.py` sends one for each change of these two fields."""
+    """`alerts.py` sends one for each change of these fields."""
     is_under_way = found.rollout is not None and found.outcome is Outcome.RUNNING
+    is_under_way &= not (found.rollout and found.rollout.is_alarming)
     has_failed = status.sync is SyncStatus.FAILED or (found.rollout and found.outcome is Outcome.FAILED)
     has_succeeded = not status.history or status.history[0].outcome not in (Outcome.FAILED, Outcome.RUNNING)
     failing = status.failing
@@ -251,7 +303,13 @@ def _with_alerts_owed(status: Status, found: Findings) -> Status:
         failing = True
     elif status.is_applied and status.health is Health.HEALTHY and has_succeeded:
         failing = False
-    return status.but(failing=failing, alerted_hold=status.hold.id if status.hold else status.alerted_hold)
+    suspension = None if found.situation.command else found.situation.requests.suspension(found.now)
+    since = suspension.since if suspension else status.alerted_suspension
+    return status.but(
+        failing=failing,
+        alerted_suspension=since,
+        alerted_hold=status.hold.id if status.hold else status.alerted_hold,
+    )
 
 
 def new_drift(found: Findings) -> list[Drift]:

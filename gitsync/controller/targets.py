@@ -10,10 +10,12 @@ from pathlib import PurePosixPath
 from gitsync.config.app import App
 from gitsync.config.names import fleet_of
 from gitsync.controller import status
+from gitsync.controller.alerts import left_behind_alert
 from gitsync.engine.digests import digest
 from gitsync.engine.journal import Journal
 from gitsync.engine.runtime import Destination, Runtime
 from gitsync.engine.setup import SyncOptions
+from gitsync.model.clock import now
 from gitsync.model.errors import GitsyncError, UsageError
 from gitsync.model.events import Notice
 from gitsync.state import layout
@@ -79,6 +81,10 @@ async def mark_left_behind(runtime: Runtime, is_mine: Callable[[str], bool] = la
         if due and (runtime.daemon or not record.status.daemon) and not await runtime.is_claimed(record):
             with suppress(Conflict):  # The other write brings a daemon back here.
                 await _write(runtime, record, replace(record, status=status.left_behind(record.status)))
+                if (
+                    record.name not in runtime.registry.fleets.by_name
+                ):  # Else its targets are about to take over.
+                    runtime.emit(left_behind_alert(record, now()))
     if runtime.daemon or any(each.status.member for each in records):
         with suppress(Conflict):
             await _forget_former_fleets(runtime, await runtime.store.read_all(), is_mine)

@@ -19,7 +19,7 @@ def summary(found: Findings, status: Status) -> str:
     stuck = {
         key: each for key, each in found.verdicts.items() if found.inventory[key].prune and not each.ready
     }
-    differences = [_difference(each) for each in found.pending if each not in found.postponed]
+    differences = [_difference(each) for each in found.pending]
     differing = _at_most([*differences, *(f"{key}: waits to be pruned" for key in found.unpruned)])
     return "\n".join(filter(None, [waits, _unready(found.unready | stuck), _hold(found, status), differing]))
 

@@ -23,9 +23,9 @@ class Configuration:
         path: Path,
         settings: Settings,
         use: Callable[[Settings], Awaitable[None]],
-        loaded: Callable[[bool], None],
+        refused: Callable[[str], Awaitable[None]],
     ) -> None:
-        self._path, self._use, self._loaded = path.absolute(), use, loaded
+        self._path, self._use, self._refused = path.absolute(), use, refused
         self._at_start = self._last = settings
         self._complaint = ""
         self._lock = asyncio.Lock()
@@ -51,10 +51,11 @@ class Configuration:
             except GitsyncError as error:
                 if str(error) != self._complaint:
                     _log.error("the configuration is refused, and the one before keeps running: %s", error)
+                    await self._refused(str(error))
                 self._complaint = str(error)
-                self._loaded(False)
                 return
-            self._loaded(True)
+            if self._complaint:
+                await self._refused("")
             if settings != self._last or self._complaint:
                 self._last, self._complaint = settings, ""
                 await self._use(self._with_fixed_settings(settings))

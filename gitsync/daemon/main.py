@@ -19,9 +19,14 @@ from gitsync.daemon.relay import Relay
 from gitsync.daemon.webhook import webhook_handler
 from gitsync.engine.runtime import Runtime, open_runtime
 from gitsync.engine.setup import Setup
-from gitsync.model.events import Event, Listener
+from gitsync.model import marks
+from gitsync.model.clock import now
+from gitsync.model.commit import Commit
+from gitsync.model.events import Alert, AlertKind, Event, Listener
+from gitsync.model.redact import redact
 from gitsync.notify.notifier import Notifier
 from gitsync.state import layout
+from gitsync.state.encoding import clip
 from gitsync.state.overview import Overview
 
 _log = logging.getLogger(__name__)
@@ -43,6 +48,7 @@ async def run_daemon(setup: Setup, log: Listener) -> None:
         stack.push_async_callback(lambda: asyncio.gather(events.close(), daemon.notifier.close()))
         listeners += [daemon.metrics, daemon.notifier, events]
         await daemon.serve(stack)
+        await runtime.lease.note(marks.LOOKING_SINCE, now().isoformat())
         await runtime.lease.acquire()
         _log.info(
             "gitsync %s is running, with its state in namespace %s", __version__, runtime.store.namespace
@@ -82,7 +88,7 @@ class _Daemon:
     async def run(self) -> None:
         watchers = WorkQueue[Configuration](Configuration.follow)
         if path := self._runtime.setup.config_path:
-            watchers.add(Configuration(path, self._runtime.settings, self._use, self.metrics.on_config))
+            watchers.add(Configuration(path, self._runtime.settings, self._use, self._refused))
         self._images.start()
         try:
             await self._manager.run()
@@ -99,6 +105,25 @@ class _Daemon:
         self._configure_listeners()
         self._manager.configure()
         await self._manager.assign()
+
+    async def _refused(self, cause: str) -> None:
+        """With no cause, the file is good again."""
+        self.metrics.on_config(not cause)
+        await self._runtime.lease.note(marks.REFUSED, clip(redact(cause), 2000))
+        if 0 in self._manager.election.held:
+            text = (
+                f"it is refused, and the one before keeps running: {cause}" if cause else "it is loaded again"
+            )
+            self._runtime.emit(
+                Alert(
+                    AlertKind.FAILED if cause else AlertKind.RECOVERED,
+                    "configuration",
+                    "",
+                    Commit(""),
+                    text,
+                    now(),
+                )
+            )
 
     def _configure_listeners(self) -> None:
         self._images.configure()

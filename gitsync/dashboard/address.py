@@ -6,7 +6,8 @@ from aiohttp import web
 from yarl import URL
 
 from gitsync.model.errors import UsageError
-from gitsync.state.overview import AppView, Overview
+from gitsync.state.overview import Overview
+from gitsync.state.views import AppView
 
 MAX_SEARCH_LENGTH = 300
 

@@ -25,12 +25,12 @@ async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
 
 
 def refusal(request: web.Request, status: int, line: str) -> web.Response:
-    if request.path.startswith("/api/"):
+    if "/api/" in request.path:
         return web.json_response({"error": line}, status=status)
     return web.Response(text=line + "\n", status=status)
 
 
-def guard(hosts: Iterable[str]) -> Middleware:
+def guard(hosts: Iterable[str], *, has_actions: bool) -> Middleware:
     """Checks Host, as any web site can point its own name at loopback and then read what is served there."""
     allowed = {"localhost", *map(_host_name, hosts)} - {""}
 
@@ -40,9 +40,10 @@ def guard(hosts: Iterable[str]) -> Middleware:
         if host not in allowed and not _is_loopback(host):
             line = "the dashboard is not served under this host name. Add it to dashboard.allowedHosts"
             return refusal(request, 403, f"{line}, or give it to `gitsync ui --allow-host`")
-        if request.method != "GET":
-            response = refusal(request, 405, "the dashboard is read-only: it answers GET and nothing else")
-            response.headers["Allow"] = "GET"
+        is_action = has_actions and request.method == "POST" and request.path.startswith("/api/ui/")
+        if request.method not in ("GET", "HEAD") and not is_action:
+            response = refusal(request, 405, "this address is read-only: it answers GET and HEAD")
+            response.headers["Allow"] = "GET, HEAD"
             return response
         if _is_from_another_site(request):
             return refusal(request, 403, "other sites may link to the dashboard, but not load from it")
@@ -73,4 +74,4 @@ def _is_loopback(host: str) -> bool:
 def _is_from_another_site(request: web.Request) -> bool:
     """Such a page could read nothing, but it could use up the streams."""
     foreign = request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site")
-    return foreign and request.headers.get("Sec-Fetch-Dest") != "document"
+    return foreign and (request.method == "POST" or request.headers.get("Sec-Fetch-Dest") != "document")

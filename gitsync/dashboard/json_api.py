@@ -4,6 +4,7 @@ import asyncio
 import functools
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import orjson
 import yaml
@@ -12,10 +13,14 @@ from aiohttp import web
 from gitsync.dashboard.address import Address
 from gitsync.dashboard.guard import refusal
 from gitsync.dashboard.link import Link
+from gitsync.model.clock import now
 from gitsync.model.errors import UsageError
 from gitsync.model.objects import Json
 from gitsync.model.redact import redact
-from gitsync.state.overview import AppView, Overview
+from gitsync.state.overview import Overview
+from gitsync.view.account import accounts_of, overall_json
+
+_OUR_WORDS = ("daemon", "sync", "health", "state", "action", "parent", "stateNamespace", "since", "revision")
 
 
 class JsonApi:
@@ -27,9 +32,9 @@ class JsonApi:
     async def apps(self, request: web.Request) -> web.Response:
         if trouble := await self._link.checked_trouble():
             return refusal(request, 503, redact(trouble))
-        views = self._overview.apps()
-        daemon = self._overview.daemon(views)
-        return await self._reply(lambda: {"daemon": daemon, "apps": [_redacted(view) for view in views]})
+        daemons = self._overview.daemons()
+        accounts = accounts_of(self._overview.apps(), daemons, now())
+        return await self._reply(lambda: _redacted(overall_json(accounts, daemons), functools.cache(redact)))
 
     async def app(self, request: web.Request) -> web.Response:
         if trouble := await self._link.checked_trouble():
@@ -39,7 +44,8 @@ class JsonApi:
         except UsageError as error:
             # Not redacted: it echoes the caller, who could test guesses at a secret that way.
             return refusal(request, 404, str(error))
-        return await self._reply(lambda: _redacted(view))
+        (account,) = accounts_of([view], self._overview.daemons(), now())
+        return await self._reply(lambda: _redacted(account.as_json(), functools.cache(redact)))
 
     async def description(self, _: web.Request) -> web.Response:
         return await self._reply(
@@ -52,17 +58,11 @@ class JsonApi:
         return web.Response(body=body, content_type="application/json")
 
 
-def _redacted(view: AppView) -> Json:
-    """Our own words and the app's name stay whole, even where a Secret happens to hold the same word."""
-    return _hidden(view.as_json(), functools.cache(redact))
-
-
-def _hidden(app: Json, hide: Callable[[str], str]) -> Json:
-    app["message"] = hide(app["message"])
-    for stage in app["stages"]:
-        stage["waitingFor"] = hide(stage["waitingFor"])
-    for target in (*app["targets"], *(each for stage in app["stages"] for each in stage["targets"])):
-        _hidden(target, hide)
-    for item in (*app["objects"], *app["held"]):
-        item.update({key: hide(text) for key, text in item.items() if key != "health"})
-    return app
+def _redacted(value: Any, hide: Callable[[str], str]) -> Any:
+    """Our own words and an app's name stay whole, even where a Secret happens to hold the same word."""
+    if isinstance(value, dict):
+        whole = _OUR_WORDS if "kind" in value else (*_OUR_WORDS, "name")
+        return {key: each if key in whole else _redacted(each, hide) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_redacted(each, hide) for each in value]
+    return hide(value) if isinstance(value, str) else value

@@ -38,7 +38,7 @@ class _Screen:
     def __init__(self, overview: Overview, link: Link, address: Address, owned: Owned) -> None:
         self._overview, self._link, self.owned = overview, link, owned
         self._frames = AppFrames(overview, address, owned) if address.app else AppsFrames(overview)
-        self._change, self._seen, self.drawn_at = asyncio.Event(), (0, ""), float("-inf")
+        self._change, self._seen, self.drawn_at = asyncio.Event(), tuple[object, ...](), float("-inf")
         self.frame = Frame({}, {})
 
     @property
@@ -54,8 +54,15 @@ class _Screen:
 
 class LivePages:
     def __init__(
-        self, overview: Overview, link: Link, api: Api, api_for: Callable[[str], Api | None]
+        self,
+        overview: Overview,
+        link: Link,
+        api: Api,
+        api_for: Callable[[str], Api | None],
+        *,
+        has_actions: bool,
     ) -> None:
+        self._has_actions = has_actions
         self._overview, self._link, self._api, self._api_for = overview, link, api, api_for
         self._owned: Shared[tuple[str, str], Owned] = Shared(Owned.close)
         self._screens: Shared[tuple[Address, Owned], _Screen] = Shared()
@@ -80,7 +87,13 @@ class LivePages:
                         await asyncio.sleep(GLANCE_SECONDS / 5)
             frame = await self._frame(screen)
         search = request.query.get("q", "")[:MAX_SEARCH_LENGTH]
-        text = render("app.html" if address.app else "apps.html", frame=frame, address=address, search=search)
+        text = render(
+            "app.html" if address.app else "apps.html",
+            frame=frame,
+            address=address,
+            search=search,
+            has_actions=self._has_actions,
+        )
         response = web.Response(text=text, content_type="text/html", status=200 if frame.found else 404)
         response.enable_compression()
         return response

@@ -12,10 +12,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from gitsync import __version__
-from gitsync.dashboard.tones import TONE_OF, Tone
 from gitsync.model.commit import short
 from gitsync.model.durations import format_duration
 from gitsync.model.redact import redact
+from gitsync.model.status import Health, SyncStatus
+from gitsync.view.advice import fate_of
+from gitsync.view.tones import TONE_OF, Tone, stage_tone
 
 
 def render(template: str, **values: Any) -> str:
@@ -42,7 +44,14 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals.update(element_id=element_id, Tone=Tone, spans=_spans, version=Markup(__version__))
+    environment.globals.update(
+        element_id=element_id,
+        Tone=Tone,
+        SyncStatus=SyncStatus,
+        Health=Health,
+        spans=_spans,
+        version=Markup(__version__),
+    )
     environment.filters.update(
         prose=_prose,
         with_code=_with_code,
@@ -51,6 +60,10 @@ def _environment() -> Environment:
         utc=_utc,
         count=_count,
         tone=TONE_OF.__getitem__,
+        stage_tone=stage_tone,
+        sentence=lambda text: text[:1].upper() + text[1:],
+        fate=fate_of,
+        redacted=redact,
         # For app names, addresses and our own words, which a Secret may happen to hold too.
         unredacted=escape,
     )

@@ -68,10 +68,18 @@ components:
         apps:
           type: array
           items: {$ref: "#/components/schemas/App"}
+        refusedConfigurations:
+          type: array
+          description: Only while a daemon refuses its configuration file, and runs the one before.
+          items:
+            type: object
+            properties:
+              stateNamespace: {type: string}
+              message: {type: string}
     App:
       type: object
       required: [name, sync, health, revision, healthyRevision, message, leftBehind, objects,
-                 parent, stateNamespace, pinnedRevision, held, since, cluster, stages, targets]
+                 parent, stateNamespace, pinnedRevision, held, since, waiting, cluster, stages, targets]
       properties:
         name: {type: string}
         sync:
@@ -108,6 +116,36 @@ components:
           type: [string, "null"]
           format: date-time
           description: When `sync` or `health` last changed.
+        state:
+          type: string
+          enum: [failing, attention, progressing, paused, healthy]
+          description: Sync and health in one word. A target in a list has neither this nor the next four.
+        causes: {type: array, items: {type: string}, description: "What is wrong, the worst first."}
+        conditions:
+          type: array
+          items: {type: string}
+          description: Suspensions, rollbacks, approvals and commits that wait.
+        next: {type: string, description: What a person can do.}
+        stale:
+          type: [object, "null"]
+          description: Set while no daemon vouches for what is recorded.
+          properties:
+            reason: {type: string}
+            since: {type: [string, "null"], format: date-time}
+        waiting:
+          type: [object, "null"]
+          description: The commit that something keeps out.
+          properties:
+            revision: {type: string}
+            subject: {type: string}
+            author: {type: string}
+            because: {type: string}
+            error: {type: string, description: Why it would fail.}
+            changes:
+              type: array
+              description: Deletions first. Each has an object's group, kind, namespace and name, and an action.
+              items: {type: object}
+            moreChanges: {type: integer}
         cluster:
           type: [string, "null"]
           description: Of a target of a fleet, the name of its cluster.

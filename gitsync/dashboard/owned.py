@@ -13,8 +13,8 @@ from gitsync.health.assess import assess, needs_hints
 from gitsync.model.errors import GitsyncError
 from gitsync.model.objects import Json, ObjectId, annotations, dig
 from gitsync.model.status import Verdict
-from gitsync.state.overview import AppView
 from gitsync.state.record import Record, Target
+from gitsync.state.views import AppView
 
 MAX_NAMESPACES = 10
 REREAD_SECONDS = 5

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gitsync.dashboard.owned import Child, Owned
-from gitsync.dashboard.tones import TONE_OF, Tone
 from gitsync.health.assess import is_passive
 from gitsync.model.objects import ObjectId
-from gitsync.state.overview import AppView
+from gitsync.model.redact import redact
+from gitsync.state.views import AppView
+from gitsync.view.tones import TONE_OF, Tone
 
 PAGE_SIZE = 200
 MAX_CHILDREN = 30
@@ -78,12 +79,13 @@ class Tree:
 
 
 def _roots(view: AppView) -> Iterator[Node]:
-    inventory, objects = view.record.inventory, view.objects()
+    inventory, objects, queued = view.record.inventory, view.objects(), view.queued()
     for key, verdict in objects.items():
         entry = inventory.get(key)
         facts = ("hook",) if entry and entry.hook else ()
         uid = entry.uid if entry else ""
-        yield Node(key, TONE_OF[verdict.health], verdict.health, verdict.message, uid, facts)
+        word, message = ("Waiting", "") if key in queued else (verdict.health, verdict.message)
+        yield Node(key, TONE_OF[verdict.health], word, message, uid, facts)
     for key, reason in view.departing().items():
         if (candidate := inventory[key].prune) and key not in objects:
             tone, word = _PRUNE_STATES[candidate.state]
@@ -105,13 +107,12 @@ def _grown(node: Node, owned: Owned, depth: int) -> Node:
 
 
 def _matches(root: Node, owned: Owned, words: list[str]) -> bool:
-    # Not messages: they are redacted only when shown, and a search must not spell a secret out.
-    below = _names_below(root.id, root.uid, owned, MAX_DEPTH)
-    text = " ".join([root.id.kind, f"{root.id.namespace}/{root.id.name}", root.word, *below]).lower()
+    # Redacted first, or a search could spell a secret out.
+    text = redact(" ".join(_texts(root, owned, MAX_DEPTH))).lower()
     return all(word in text for word in words)
 
 
-def _names_below(key: ObjectId, uid: str, owned: Owned, depth: int) -> Iterator[str]:
-    for child in owned.children(key, uid) if depth else ():
-        yield f"{child.id.kind} {child.id.name}"
-        yield from _names_below(child.id, child.uid, owned, depth - 1)
+def _texts(node: Node, owned: Owned, depth: int) -> Iterator[str]:
+    yield from (node.id.kind, f"{node.id.namespace}/{node.id.name}", node.word, node.message, *node.facts)
+    for child in owned.children(node.id, node.uid) if depth else ():
+        yield from _texts(_leaf(child), owned, depth - 1)

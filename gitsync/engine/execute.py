@@ -36,6 +36,7 @@ class Result:
     failure: ManifestError | None = None  # it becomes the error once the hooks for a failure have run
     done: frozenset[ObjectId] = frozenset()
     written: Counter[Action] = field(default_factory=Counter)
+    pruned: tuple[ObjectId, ...] = ()
     reverted: tuple[Change, ...] = ()
     not_reverted: tuple[Change, ...] = ()
     refused_since: Mapping[ObjectId, datetime] = field(default_factory=dict)  # writes to try again
@@ -91,6 +92,7 @@ async def execute(
         done=frozenset(journal.done),
         is_touched=not touched.isdisjoint(journal.sent),
         written=journal.written,
+        pruned=tuple(journal.pruned),
         refused_since=stages.refused_since,
         prune_verdicts=pruner.verdicts,
         released=tuple(journal.released),

@@ -39,6 +39,7 @@ class Journal:
         self.sent: set[ObjectId] = set()  # the cluster may have been changed
         self.done: set[ObjectId] = set()
         self.written: Counter[Action] = Counter()
+        self.pruned: list[ObjectId] = []
         self.released: list[str] = []  # the UIDs of objects that are let go
         self._claim: Claim | None = None
         self._guard: Callable[[], None] = _unclaimed
@@ -98,6 +99,7 @@ class Journal:
 
     def wrote(self, key: ObjectId, action: Action) -> None:
         self.written[action] += 1
+        self.pruned += [key] if action is Action.PRUNE else []
         self._runtime.emit(ObjectWritten(self.stored.name, key, action))
 
     async def starting(self, step: Step) -> None:

@@ -38,10 +38,13 @@ class Rollout:
     started: datetime  # that of the attempt in history, which may be an earlier try's
     resumed: datetime
     trigger: str = ""  # the id of the request that it answers
+    by: str = ""  # who asked for it
     is_retry: bool = False
     reruns: Inventory = field(default_factory=dict)  # the runs that someone asked to repeat, as they were
 
     applied_at: datetime | None = None
+    degraded_at: datetime | None = None  # when an object first was
+    is_alarming: bool = False  # that has lasted
     failure: ManifestError | None = None  # it ends once the hooks for a failure have run
     announced: bool = False  # it has found something to write
     written: Counter[Action] = field(default_factory=Counter)

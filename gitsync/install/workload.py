@@ -1,11 +1,9 @@
 """The objects that run the daemon."""
 
-from gitsync.config.names import SECRETS_DIR
+from gitsync.config.names import CONFIG_FILE, CONFIG_MAP, SECRETS_DIR
 from gitsync.model.objects import Json
 
 NAME = "gitsync"
-CONFIG_MAP = "gitsync-config"
-CONFIG_FILE = "gitsync.yaml"
 SECRET = "gitsync-secrets"
 PORT = 9292
 LABELS = {"app.kubernetes.io/name": NAME}

@@ -1,6 +1,7 @@
 """Lengths of time as people write them: 90s, 5m, 1h30m."""
 
 import re
+from datetime import datetime
 
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _PART = r"(\d+(?:\.\d+)?)(ms|[dhms])"
@@ -24,3 +25,8 @@ def format_duration(seconds: float) -> str:
             rest //= int(_UNITS[small])
             return f"{count}{large}" + (f"{rest}{small}" if rest else "")
     return f"{whole}s"
+
+
+def span_between(start: datetime, end: datetime) -> str:
+    """In whole seconds at the finest. Clocks that disagree give 0s."""
+    return format_duration(max(int((end - start).total_seconds()), 0))

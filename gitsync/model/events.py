@@ -87,6 +87,9 @@ class AlertKind(StrEnum):
     RECOVERED = "recovered"
     HEALTHY = "healthy"
     STAGE = "stage"
+    SUSPENDED = "suspended"
+    ROLLBACK = "rollback"
+    LEFT_BEHIND = "leftBehind"
 
 
 @dataclass(frozen=True, slots=True)

@@ -27,4 +27,8 @@ FAILED_WHEN = PREFIX + "failed-when"
 # The only mark on a pod template, and only where reloading is on.
 RELOAD_DIGEST = PREFIX + "reload-digest"
 # On an Application that a set makes: its place in a RollingSync.
-BATCH = "gitsync.dev/batch"
+BATCH = PREFIX + "batch"
+
+# On a daemon's Lease: it has apps that it has not looked at yet; why it refuses its configuration file.
+LOOKING_SINCE = PREFIX + "looking-since"
+REFUSED = PREFIX + "refused-configuration"

@@ -10,11 +10,11 @@ from gitsync.cluster.discovery import CONFIG_MAPS
 from gitsync.cluster.errors import ApiError
 from gitsync.model.objects import dig
 from gitsync.state.client import StateClient
-from gitsync.state.record import Stored
+from gitsync.state.record import Stored, Waiting
 from gitsync.state.requests import Sort, put_request
 
 # They differ each time that the same thing is asked.
-_OF_THE_MOMENT = {"id", "since", "until", "by"}
+_OF_THE_MOMENT = {"id", "since", "until", "by", "reason"}
 
 
 class Write(NamedTuple):
@@ -31,13 +31,18 @@ class Operation:
     writes: Sequence[Write] = ()
     notes: Sequence[str] = ()
     rests_on: object = None  # what else was shown, such as the revision that is rolled back
+    lets_in: Sequence[Waiting] = ()
 
     @property
     def digest(self) -> str:
         """It changes with the revision or the set of objects that the request is about."""
         writes = [each._replace(request=None) for each in self.writes]
         requests = [each.request.model_dump(exclude=_OF_THE_MOMENT) for each in self.writes if each.request]
-        return hashlib.sha256(repr((writes, requests, self.rests_on)).encode()).hexdigest()[:20]
+        return hashlib.sha256(
+            repr(
+                (writes, requests, self.rests_on, [each.render or each.error for each in self.lets_in])
+            ).encode()
+        ).hexdigest()[:20]
 
     async def carry_out(self, api: Api, state_namespace: str) -> None:
         client = StateClient(api, CONFIG_MAPS, state_namespace)

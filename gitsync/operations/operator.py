@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from gitsync.config.names import fleet_of
 from gitsync.model.commit import short
 from gitsync.model.durations import format_duration
 from gitsync.model.errors import GitsyncError, UsageError
@@ -11,8 +12,9 @@ from gitsync.model.plural import counted
 from gitsync.model.status import SyncStatus
 from gitsync.operations.operation import Operation, Write
 from gitsync.operations.revisions import described, earlier_step, to_promote, to_return_to
-from gitsync.state.overview import AppView, Overview, StageView
+from gitsync.state.overview import Overview
 from gitsync.state.requests import Adoption, Approval, Pin, Promotion, Resumption, Suspension, Trigger
+from gitsync.state.views import AppView, StageView
 
 MAX_REASON_LENGTH = 500
 
@@ -26,20 +28,20 @@ class Operator:
     by: str
     now: datetime
 
-    def trigger(self, rerun: bool = False, regenerate: bool = False) -> Operation:
+    def trigger(self, rerun: bool = False, regenerate: bool = False, *, is_bound: bool = False) -> Operation:
+        """`is_bound` lets an app that syncs only when asked take only the revision that waits."""
         view = self.view
         self._need_daemon(f"Sync it yourself with `gitsync sync{' --rerun' if rerun else ''}`")
-        trigger = Trigger(rerun=rerun, regenerate=regenerate, by=self.by)
-        names = dict.fromkeys(each.name for each in (view, *view.members))
+        trigger, writes = Trigger(rerun=rerun, regenerate=regenerate, by=self.by), []
+        for each in {each.name: each for each in (view, *view.members)}.values():
+            render = each.status.waiting.render if each.status.waiting else each.status.render
+            writes.append(
+                Write(each.name, "trigger", trigger.but(render=render or "none") if is_bound else trigger)
+            )
         what = f"sync {view.name}{' and rerun its failed Jobs' if rerun else ''}"
-        writes = [Write(name, "trigger", trigger) for name in names]
-        return Operation(
-            f"The daemon will fetch and {what}",
-            f"Asked the daemon to {what}",
-            writes,
-            self._delays(),
-            view.revision,
-        )
+        waiting = [each.status.waiting for each in view.members if each.status.waiting and not each.is_staged]
+        will = f"The daemon will fetch and {what}, and retry what has failed"
+        return Operation(will, f"Asked the daemon to {what}", writes, self._delays(), view.revision, waiting)
 
     def suspend(self, seconds: float | None = None, reason: str = "", stage: str = "") -> Operation:
         if len(reason) > MAX_REASON_LENGTH:
@@ -83,13 +85,11 @@ class Operator:
         if not ended:
             nothing = f"{subject} is not suspended{'' if keep_pin else ' or pinned'}; nothing changed"
             return Operation(nothing, nothing, writes, notes)
-        waiting = [each.status.waiting.commit for each in apps if each.status.waiting]
+        waiting = [each.status.waiting for each in apps if each.status.waiting]
         will = f"{subject} will no longer be {' or '.join(ended)}" + (
-            f". It will apply {described(waiting)}" if waiting else ""
+            f". Next in line is {described(each.commit for each in waiting)}" if waiting else ""
         )
-        return Operation(
-            will, f"{subject} is no longer {' or '.join(ended)}", writes, notes, (ended, waiting)
-        )
+        return Operation(will, f"{subject} is no longer {' or '.join(ended)}", writes, notes, ended, waiting)
 
     def approve(self) -> Operation:
         view = self.view
@@ -123,6 +123,11 @@ class Operator:
 
     def rollback(self, to: str | None = None, stage: str = "") -> Operation:
         view = self.view
+        if view.is_staged:
+            stage = view.status.member.stage if view.status.member else ""
+            raise UsageError(
+                f"a stage moves as one. Run `gitsync rollback {fleet_of(view.name)} --stage {stage}`"
+            )
         if stage or view.stages:
             return self._roll_back_stage(to, stage)
         attempts = {each.name: to_return_to(each, to) for each in view.members}
@@ -137,9 +142,12 @@ class Operator:
             for name, each in attempts.items()
         }
         until = f"New commits are not applied until `gitsync resume {view.name}`."
+        is_delayed = view.status.sync is SyncStatus.SUSPENDED
         return Operation(
             f"{view.name} will return to {described(commits)}, and take no new commit until it is resumed",
-            f"Pinned {view.name} to {described(commits)}",
+            f"Asked to pin {view.name} to {described(commits)}"
+            if is_delayed
+            else f"Pinned {view.name} to {described(commits)}",
             [Write(name, "pin", pin) for name, pin in pins.items()],
             [until, *self._delays(" --keep-pin")],
             view.revision,
@@ -160,6 +168,7 @@ class Operator:
             f"Promoted {described([commit])} to stage {stage} of {view.name}{how}",
             [Write(view.name, "promote", promotion, stage)],
             self._stage_delays(entered),
+            lets_in=[entered.waiting] if entered.waiting and entered.waiting.commit == commit else [],
         )
 
     def adopt(self, back: bool = False) -> Operation:

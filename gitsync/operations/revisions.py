@@ -6,9 +6,9 @@ from gitsync.config.names import can_be_fetched
 from gitsync.model.commit import Commit, short
 from gitsync.model.errors import GitsyncError
 from gitsync.model.status import Outcome
-from gitsync.state.overview import AppView, StageView
 from gitsync.state.record import Attempt
 from gitsync.state.stages import Candidate, Step
+from gitsync.state.views import AppView, StageView
 
 
 def to_return_to(view: AppView, to: str | None) -> Attempt:

@@ -36,11 +36,10 @@ class StateClient:
     def heard_at(self) -> float:
         return self._informer.heard_at if self._informer else float("-inf")
 
-    async def confirm(self, since: float) -> None:
-        """Makes sure that what is cached was current at or after that moment."""
-        if self._informer and not self._informer.lost:
-            with self._explained("read"):
-                await self._informer.confirm(since)
+    async def confirm(self, since: float) -> bool:
+        """Makes sure that what is cached was current at or after that moment. False if it was not."""
+        with self._explained("read"):
+            return bool(self._informer and not self._informer.lost and await self._informer.confirm(since))
 
     async def load(self, *, watch: bool) -> None:
         """From now on reads cost no request. Does nothing while the watch it opened is alive."""
@@ -102,6 +101,7 @@ class StateClient:
         if previous:
             method, path = "PUT", self._resource.path(self.namespace, name)
             metadata = previous["metadata"] | {"labels": labels(previous) | labels(body)}
+            metadata |= {key: each for key, each in body["metadata"].items() if key == "annotations"}
             # One empty entry makes the server forget the managers.
             body = body | {
                 "metadata": metadata | ({"managedFields": [{}]} if has_other_writer(previous) else {})

@@ -16,7 +16,7 @@ from gitsync.model.status import Health, Verdict
 from gitsync.state import inventory, layout
 from gitsync.state.client import has_other_writer
 from gitsync.state.inventory import Entry
-from gitsync.state.record import Claim, Record, Status
+from gitsync.state.record import Claim, Record, Status, Waiting
 
 MAX_HISTORY = 20
 MAX_DRIFT = 20
@@ -24,6 +24,8 @@ MAX_LISTED = 50
 MAX_RELEASED = 1000
 MAX_SETTINGS_BYTES = 128 * 2**10
 MAX_FIELDS = 8
+MAX_DETAILED = 20
+MAX_DELETED = 10
 MAX_MESSAGES = 100
 # What the fullest status leaves of a ConfigMap's 1 MiB, with room to spare.
 MAX_INLINE_BYTES = 256 * 2**10
@@ -52,6 +54,7 @@ def clip_message(text: str) -> str:
 
 
 def fit(status: Status) -> Status:
+    waiting = status.waiting and fit_waiting(status.waiting)
     return status.but(
         message=clip_message(status.message),
         causes=tuple((key, clip(cause, 600)) for key, cause in status.causes[:MAX_LISTED]),
@@ -59,10 +62,33 @@ def fit(status: Status) -> Status:
         settings=_within(status.settings, MAX_SETTINGS_BYTES),
         released=status.released[:MAX_RELEASED],
         notices=tuple(clip(notice, 500) for notice in status.notices[:MAX_HISTORY]),
+        waiting=waiting,
+        queued=status.queued[: 2 * MAX_LISTED],
         pending=tuple(map(fit_change, status.pending[:MAX_LISTED])),
         hold=status.hold and status.hold.but(reason=clip(status.hold.reason, 2000)),
         drift=tuple(each.but(change=fit_change(each.change)) for each in status.drift[:MAX_DRIFT]),
-        history=tuple(each.but(message=clip(each.message, 600)) for each in status.history[:MAX_HISTORY]),
+        history=tuple(
+            each.but(message=clip(each.message, 600), deleted=each.deleted[:MAX_DELETED])
+            for each in status.history[:MAX_HISTORY]
+        ),
+    )
+
+
+def fit_waiting(waiting: Waiting) -> Waiting:
+    """Past the first few, only the objects are named."""
+    changes = waiting.changes and (
+        *map(fit_change, waiting.changes[:MAX_DETAILED]),
+        *(_without_fields(each) for each in waiting.changes[MAX_DETAILED:MAX_LISTED]),
+    )
+    more = waiting.more + len((waiting.changes or ())[MAX_LISTED:])
+    return waiting.but(
+        changes=changes, more=more, error=clip(waiting.error, 2000), because=clip(waiting.because, 600)
+    )
+
+
+def _without_fields(change: Change) -> Change:
+    return dataclasses.replace(
+        change, fields=(), where="", note="", more_fields=change.more_fields + len(change.fields)
     )
 
 
@@ -79,10 +105,14 @@ def fit_change(change: Change) -> Change:
             old=each.old and clip(each.old, 100),
             new=each.new and clip(each.new, 100),
         )
-        for each in change.fields[:MAX_FIELDS]
+        for each in (field.focused(100) for field in change.fields[:MAX_FIELDS])
     )
     return dataclasses.replace(
-        change, fields=fields, where=clip(change.where, 300), note=clip(change.note, 400)
+        change,
+        more_fields=change.more_fields + len(change.fields[MAX_FIELDS:]),
+        fields=fields,
+        where=clip(change.where, 300),
+        note=clip(change.note, 400),
     )
 
 

@@ -69,6 +69,7 @@ class ProcessLease:
         self._client, self.seconds = client, seconds
         self._stored: Json | None = None
         self._term = 0
+        self._notes: dict[str, str] = {}
         self._valid_until = 0.0
         self._renewer: asyncio.Task[None] | None = None
         self._lock = asyncio.Lock()
@@ -86,6 +87,15 @@ class ProcessLease:
             if not self.valid:
                 await self._renew()
             self._renewer = self._renewer or asyncio.create_task(self._keep_renewing())
+
+    async def note(self, annotation: str, text: str) -> None:
+        """For whoever looks at this process from outside. Empty text takes it back."""
+        if self._notes.get(annotation, "") != text:
+            self._notes = {key: each for key, each in (self._notes | {annotation: text}).items() if each}
+            with suppress(GitsyncError, TimeoutError):  # The next renewal carries it too.
+                async with self._lock, asyncio.timeout(self.seconds / 4):
+                    if self.valid:
+                        await self._renew()
 
     def guard(self) -> Callable[[], None]:
         """A check that raises once the present term is over."""
@@ -128,6 +138,7 @@ class ProcessLease:
         if not continuing:
             self._term += 1
         body = lease_body(self._client, layout.PROCESS, self._suffix, self.holder, self.seconds)
+        body["metadata"]["annotations"] = self._notes
         self._stored = await self._client.swap(body, self._stored)
         if self.valid or not continuing:
             self._valid_until = started + self.seconds * 2 / 3

@@ -2,158 +2,25 @@
 
 import asyncio
 import difflib
+import time
 from collections import defaultdict
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Literal
 
 from gitsync.cluster.api import Api
 from gitsync.cluster.discovery import CONFIG_MAPS, LEASES
 from gitsync.config.names import fleet_of
-from gitsync.model.commit import Commit
 from gitsync.model.errors import StateError, UsageError
 from gitsync.model.objects import Json, ObjectId
-from gitsync.model.status import Health, SyncStatus, Verdict, overall
-from gitsync.state import encoding, layout, leases, tips
+from gitsync.model.status import Health, SyncStatus
+from gitsync.state import encoding, layout, tips
 from gitsync.state.client import StateClient, StateForbidden
-from gitsync.state.fleet_status import fleet_status, healthy_in, in_its_stage
+from gitsync.state.daemons import Daemons, DaemonState
+from gitsync.state.fleet_status import fleet_status, in_its_stage
 from gitsync.state.record import Record, Status
 from gitsync.state.requests import Requests, cached_requests, decode_requests, of_stage
-from gitsync.state.stages import Progress, StageProgress, decode_progress
+from gitsync.state.stages import Progress, decode_progress
 from gitsync.state.tips import Tip
-
-DaemonState = Literal["running", "down", "none"]
-_FINE = Verdict(Health.HEALTHY)
-
-
-@dataclass(frozen=True)
-class AppView:
-    name: str
-    state_namespace: str
-    record: Record
-    requests: Requests
-    # The record's status with the inherited tip and any suspension laid over it. Show this one.
-    status: Status
-    # Of a fleet, whose record and status stand for those of its targets.
-    progress: Progress | None = None
-    targets: tuple["AppView", ...] = ()
-    stages: tuple["StageView", ...] = ()
-
-    def stage(self, name: str) -> "StageView":
-        if found := next((each for each in self.stages if each.name == name), None):
-            return found
-        known = (
-            f"It has: {', '.join(each.name for each in self.stages)}" if self.stages else "Leave out --stage"
-        )
-        raise UsageError(f"app {self.name} has no stage {name}. {known}")
-
-    @property
-    def members(self) -> list["AppView"]:
-        """The targets that it has now. For an app that is no fleet, itself."""
-        return [each for each in self.targets if not each.status.left_behind] if self.progress else [self]
-
-    @property
-    def revision(self) -> str | None:
-        return self.status.commit.revision if self.status.commit else None
-
-    @property
-    def parent(self) -> str | None:
-        return self.status.lineage.parent if self.status.lineage else None
-
-    @property
-    def ok(self) -> bool:
-        return self.status.sync is SyncStatus.SYNCED and self.status.health is Health.HEALTHY
-
-    @property
-    def has_daemon(self) -> bool:
-        return self.status.daemon and not self.status.left_behind
-
-    @property
-    def pinned_to(self) -> str | None:
-        pin = self.requests.pin or self.status.pin
-        return pin.revision if pin else None
-
-    def objects(self) -> dict[ObjectId, Verdict]:
-        """The objects that Git wants, those that failed to apply, and hooks and prunes in trouble."""
-        listed = {
-            key: self.record.verdicts.get(key, _FINE)
-            for key, entry in self.record.inventory.items()
-            if not (entry.prune or entry.hook) or not self.record.verdicts.get(key, _FINE).ready
-        }
-        failed = {key: Verdict(Health.DEGRADED, cause, final=True) for key, cause in self.status.causes}
-        return dict(sorted((listed | failed).items()))
-
-    def departing(self) -> dict[ObjectId, str]:
-        """The objects that Git has dropped and that are still there, each with the reason."""
-        return {
-            key: verdict.message if (verdict := self.record.verdicts.get(key)) else ""
-            for key, entry in sorted(self.record.inventory.items())
-            if entry.prune
-        }
-
-    def as_json(self) -> Json:
-        return {
-            "name": self.name,
-            "sync": self.status.sync.value,
-            "health": self.status.health.value,
-            "revision": self.revision,
-            "healthyRevision": self.status.healthy_revision,
-            "message": self.status.message,
-            "leftBehind": self.status.left_behind,
-            "objects": [
-                key._asdict() | {"health": verdict.health.value, "message": verdict.message}
-                for key, verdict in self.objects().items()
-            ],
-            "parent": self.parent,
-            "stateNamespace": self.state_namespace,
-            "pinnedRevision": self.pinned_to,
-            "held": [key._asdict() for key in self.record.held()],
-            "since": self.status.since.isoformat() if self.status.since else None,
-            "cluster": (self.status.member and self.status.member.cluster) or None,
-            "stages": [each.as_json() for each in self.stages],
-            "targets": [
-                each.as_json() for each in self.targets if each.status.left_behind or not self.stages
-            ],
-        }
-
-
-@dataclass(frozen=True)
-class StageView:
-    progress: StageProgress
-    of_fleet: Progress
-    requests: Requests
-    targets: tuple[AppView, ...]
-
-    @property
-    def name(self) -> str:
-        return self.progress.name
-
-    @property
-    def commit(self) -> Commit | None:
-        return self.of_fleet.commit(self.progress.revision)
-
-    @property
-    def offered(self) -> Commit | None:
-        return self.of_fleet.commit(self.progress.offered)
-
-    @property
-    def health(self) -> Health:
-        return (
-            overall(Verdict(each.status.health) for each in self.targets) if self.targets else Health.UNKNOWN
-        )
-
-    def as_json(self) -> Json:
-        healthy, stage = self.of_fleet.commit(healthy_in(self.progress)), self.progress
-        return {
-            "name": self.name,
-            "revision": self.commit and self.commit.revision,
-            "healthyRevision": healthy and healthy.revision,
-            "waitingFor": stage.waiting_for,
-            "until": stage.until.isoformat() if stage.until else None,
-            "nextRevision": self.offered and self.offered.revision,
-            "health": self.health.value,
-            "targets": [each.as_json() for each in self.targets],
-        }
+from gitsync.state.views import AppView, StageView
 
 
 class Overview:
@@ -200,6 +67,16 @@ class Overview:
         """Reopens a watch that was refused, or raises the reason. Costs nothing while both are alive."""
         await self._config_maps.load(watch=True)
         await self._leases.load(watch=True)
+
+    async def confirm(self, max_age: float) -> None:
+        """Makes sure that the Leases are current now, and the records no older than that, or raises.
+
+        It asks for what only a working etcd can answer, and finds out a watch that has died in silence.
+        """
+        started = time.monotonic()
+        await self.reconnect()
+        are_leases_current = await self._leases.confirm(started)
+        await self._config_maps.confirm(started - (max_age if are_leases_current else 0))
 
     def _changed(self, object_id: ObjectId) -> None:
         self._records.pop(object_id, None)
@@ -376,26 +253,15 @@ class Overview:
             and tips.contains(view.status.healthy_revision, revision, self.tips(view.state_namespace))
         )
 
+    def daemons(self) -> Daemons:
+        return Daemons(self._leases.all_cached(), self._leases.api.server_time())
+
     def daemon(self, views: list[AppView]) -> DaemonState:
-        """`down` if any of these apps belongs to a daemon and none is alive in its namespace."""
-        now = self._leases.api.server_time()
-        found = self._leases.all_cached()
-        alive = {
-            key.namespace
-            for key, body in found.items()
-            if leases.is_daemon(body) and not leases.is_overdue(body, now)
-        }
-        expected = {
-            view.state_namespace for view in views if view.status.daemon and not view.status.left_behind
-        }
-        if not views:
-            expected = {key.namespace for key in found if layout.sort_of(key.name)[0] == layout.SHARD}
-        if expected - alive:
-            return "down"
-        places = {view.state_namespace for view in views}
-        return "running" if (alive & places if views else alive) else "none"
+        return self.daemons().state(views)
 
 
 def _with_suspension(status: Status, requests: Requests) -> Status:
     suspension = requests.suspension(datetime.now(UTC))
+    if status.is_suspended and not status.left_behind:
+        return status.but(sync=SyncStatus.SUSPENDED, message="suspended by its settings")
     return status.but(sync=SyncStatus.SUSPENDED, message=suspension.describe()) if suspension else status

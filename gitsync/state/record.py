@@ -59,6 +59,9 @@ class Attempt(Stored):
     written: dict[Action, int] = {}
     steps: dict[str, float] = {}  # seconds, in the order they ran
     rollback: bool = False
+    by: str = ""  # who asked for it
+    deleted: tuple[ObjectId, ...] = ()  # the first of those that it has pruned
+    approved_by: str = ""
     inconclusive: bool = False  # it failed as gitsync could not see, which says nothing against it
 
     def is_of(self, commit: str, render: str) -> bool:
@@ -111,8 +114,11 @@ class Waiting(Stored):
     """The newest commit, where something keeps it out and it would change the app."""
 
     commit: Commit
+    render: str = ""
     because: str
     error: str = ""  # why it would fail
+    changes: tuple[Change, ...] | None = None  # deletions first; None for a wait that is soon over
+    more: int = 0  # changes that there is no room for
 
 
 class Membership(Stored):
@@ -155,7 +161,10 @@ class Status(Stored):
     contested: tuple[ObjectId, ...] = ()  # wanted, but another app has them
     released: tuple[str, ...] = ()  # UIDs, newest first, of objects that were let go and keep the marks
     notices: tuple[str, ...] = ()
+    is_suspended: bool = False  # by its settings
+    closed: str = ""  # what must end before anything is written
     waiting: Waiting | None = None
+    queued: tuple[ObjectId, ...] = ()  # what the last commit has yet to write
     pending: tuple[Change, ...] = ()  # known and not yet applied
     hold: Hold | None = None
     drift: tuple[Drift, ...] = ()  # newest first
@@ -167,6 +176,7 @@ class Status(Stored):
     pin: AutomaticPin | None = None
     failing: bool = False  # a `failed` alert is out, and its `recovered` is owed
     alerted_hold: str = ""
+    alerted_suspension: datetime | None = None
     handled_trigger: str = ""
 
     @property

@@ -20,6 +20,7 @@ class Trigger(Stored):
     id: str = Field(default_factory=lambda: secrets.token_hex(8))
     rerun: bool = False  # run failed Jobs and hooks again, and those that vanished unseen
     regenerate: bool = False  # draw anew the generated values that hold the app
+    render: str = ""  # for an app that syncs only when asked: the one revision that may come in
     by: str = Field(default="", max_length=500)
 
 
@@ -93,6 +94,7 @@ class Requests:
     resume: Resumption | None = None
     adopt: Adoption | None = None
     promote: Promotion | None = None
+    suspended_as: str = ""  # where the suspension is its fleet's or its stage's: the arguments that name that
 
     def suspension(self, now: datetime) -> Suspension | None:
         return self.suspend if self.suspend and self.suspend.in_force(now) else None
@@ -110,7 +112,9 @@ def decode_requests(body: Json | None, stage: str = "") -> Requests:
 
 def of_stage(fleets: Json | None, stage: str) -> Requests:
     """From the requests to a fleet. Its own suspension covers each stage."""
-    return _suspended_by(decode_requests(fleets, stage), decode_requests(fleets))
+    name = layout.sort_of(fleets["metadata"]["name"])[1] if fleets else ""
+    own = replace(decode_requests(fleets, stage), suspended_as=f"{name} --stage {stage}" if stage else name)
+    return _suspended_by(own, replace(decode_requests(fleets), suspended_as=name))
 
 
 def of_target(own: Json | None, fleets: Json | None, stage: str) -> Requests:
@@ -118,9 +122,13 @@ def of_target(own: Json | None, fleets: Json | None, stage: str) -> Requests:
 
 
 def _suspended_by(own: Requests, above: Requests) -> Requests:
-    suspensions = filter(None, (own.suspend, above.suspend))
-    longest = max(suspensions, key=lambda each: each.until.timestamp() if each.until else inf, default=None)
-    return replace(own, suspend=longest)
+    def end(requests: Requests) -> float:
+        suspension = requests.suspend
+        return -inf if suspension is None else suspension.until.timestamp() if suspension.until else inf
+
+    return (
+        replace(own, suspend=above.suspend, suspended_as=above.suspended_as) if end(above) > end(own) else own
+    )
 
 
 def cached_requests(

@@ -5,8 +5,8 @@ import signal
 import subprocess
 from datetime import UTC, datetime
 
-from gitsync.cli.advice import with_ages
 from gitsync.health.assess import assess
+from gitsync.view.advice import with_ages
 from tests.cli.calling import COLOUR, call, on_terminal, steady
 from tests.support.cli import running
 from tests.support.manifests import config_map, deployment, service

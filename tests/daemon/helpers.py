@@ -38,7 +38,9 @@ def logged(daemon, **fields):
 
 
 def alerts(daemon, app=APP):
-    return [line["kind"] for line in logged(daemon, event="Alert", app=app) if line["kind"] != "healthy"]
+    """Those about its health, drift and holds."""
+    kinds = (line["kind"] for line in logged(daemon, event="Alert", app=app))
+    return [kind for kind in kinds if kind in ("drift", "failed", "held", "recovered")]
 
 
 def complaints(daemon):

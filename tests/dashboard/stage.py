@@ -45,13 +45,15 @@ class Stage:
         await store.write(await store.read(name), record)
 
     @asynccontextmanager
-    async def dashboard(self, api=None, api_for=None, everywhere=False, **settings):
+    async def dashboard(self, api=None, api_for=None, everywhere=False, sources=None, **settings):
         api = api or self.api
         async with AsyncExitStack() as stack:
             overview = await Overview.open(api, None if everywhere else self.namespace, watch=True)
             stack.push_async_callback(overview.close)
             settings = Dashboard.model_validate({"listen": "127.0.0.1:0"} | settings)
-            self.url = await stack.enter_async_context(serve_dashboard(settings, overview, api, api_for))
+            self.url = await stack.enter_async_context(
+                serve_dashboard(settings, overview, api, api_for, sources)
+            )
             yield self.url
 
     async def get(self, path, method="GET", **options):

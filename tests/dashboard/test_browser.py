@@ -187,7 +187,9 @@ async def test_a_dead_daemon_and_a_lost_connection_are_said_plainly(stage, page)
         await expect(page.locator("h1")).to_have_text("The app is healthy", use_inner_text=True)
         await lease.close()
         await expect(page.locator("#alarm")).to_contain_text("The daemon is down.")
-        await expect(page.locator("h1")).to_have_text("Last known: The app is healthy", use_inner_text=True)
+        await expect(page.locator("h1")).to_have_text(
+            "The app was healthy when last seen", use_inner_text=True
+        )
     await expect(page.get_by_text("This page is not live.")).to_be_visible()
 
     await stage.store.delete(await stage.store.read("shop"))

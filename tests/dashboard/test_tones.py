@@ -1,8 +1,8 @@
 import itertools
 
-from gitsync.dashboard.tones import TONE_OF, Tone, app_tone
 from gitsync.model.status import Health, Outcome, SyncStatus
 from gitsync.state.record import Status
+from gitsync.view.tones import TONE_OF, Tone, app_tone
 
 
 def test_red_is_degraded_or_failed_and_green_is_synced_and_healthy():

@@ -269,7 +269,7 @@ def test_beside_flux_it_only_reports_until_an_app_is_handed_over_and_it_can_be_h
     with project.daemon() as daemon:
         for name in "abc":
             status_when(project, name, sync="OutOfSync", saying="still manages it")
-        assert "new" in {each.object.name for each in project.record("a").status.pending}
+        assert "new" in {each.object.name for each in project.record("a").status.waiting.changes}
         assert cluster.writes_since(mark) == []
 
         assert project.command("adopt", "a").code == 0

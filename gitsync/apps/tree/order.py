@@ -7,7 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 from gitsync.apps.declared.draft import Name
 from gitsync.apps.tree.children import Child, Need
 from gitsync.model.marks import BATCH
-from gitsync.model.objects import annotations
+from gitsync.model.objects import Json, annotations
 
 _WAVE = "argocd.argoproj.io/sync-wave"
 
@@ -19,7 +19,7 @@ def link(children: Mapping[str, Child], apps: Collection[str]) -> Iterator[tuple
     batches: defaultdict[tuple[str, str], list[tuple[int, str]]] = defaultdict(list)
     for name, child in children.items():
         if child.declaration:
-            if (batch := _number(child, BATCH)) is not None:
+            if (batch := _number(child.declaration.body, BATCH)) is not None:
                 batches[child.lineage.parent, child.lineage.made_by].append((batch, name))
             by_resource[child.lineage.root, child.declared_by].append(name)
             # One that waits for a person would hold up the later waves for ever.
@@ -35,7 +35,7 @@ def link(children: Mapping[str, Child], apps: Collection[str]) -> Iterator[tuple
         if child.lineage.kind == "Application" and child.declaration:
             siblings, own = waves[child.lineage.parent], _wave_of(child)
             needs += siblings.get(max((each for each in siblings if each < own), default=own - 1), ())
-        if child.declaration and (batch := _number(child, BATCH)):
+        if child.declaration and (batch := _number(child.declaration.body, BATCH)):
             needs += (
                 name for each, name in batches[child.lineage.parent, child.lineage.made_by] if each < batch
             )
@@ -44,12 +44,12 @@ def link(children: Mapping[str, Child], apps: Collection[str]) -> Iterator[tuple
 
 def _wave_of(child: Child) -> int:
     """That of an Application which a set makes is the set's."""
-    return _number(child, _WAVE) or 0
-
-
-def _number(child: Child, annotation: str) -> int | None:
     assert child.declaration
-    text = str(annotations(child.declaration.manifest.body).get(annotation, "")).strip()
+    return _number(child.declaration.manifest.body, _WAVE) or 0
+
+
+def _number(body: Json, annotation: str) -> int | None:
+    text = str(annotations(body).get(annotation, "")).strip()
     return int(text) if text.removeprefix("-").isdecimal() else None
 
 

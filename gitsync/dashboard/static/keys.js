@@ -1,6 +1,6 @@
 // The keyboard. A stop is an element that j and k land on.
 
-import { clearSearch } from "./search.js";
+import { bestMatch, clearSearch } from "./search.js";
 
 const box = document.getElementById("search");
 
@@ -30,7 +30,7 @@ function foldOrClimb() {
 }
 
 function openFirstRow() {
-  const stop = firstRow();
+  const stop = bestMatch()?.querySelector("[data-stop]") ?? firstRow();
   stop?.focus();
   if (stop?.matches("a")) stop.click();
 }
@@ -50,13 +50,14 @@ const OTHERWISE = {
   ArrowRight: unfold,
   ArrowLeft: foldOrClimb,
   Escape: clearSearch,
+  i: () => document.querySelector(".acts .node:focus [data-object]")?.click(),
   t: () => document.getElementById("theme").click(),
   u: () => location.pathname !== "/" && document.getElementById("home").click(),
 };
 
 export function listenToKeys() {
   document.addEventListener("keydown", (event) => {
-    if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
+    if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing || document.querySelector("dialog[open]")) return;
     const action = (event.target === box ? WHILE_TYPING : OTHERWISE)[event.key];
     if (!action) return;
     event.preventDefault();

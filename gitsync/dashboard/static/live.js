@@ -59,10 +59,14 @@ export function follow(updated) {
   function connect() {
     hangUp();
     // Nobody looks at a hidden tab, and a browser has only six connections for a host.
-    if (document.hidden) return;
+    if (document.hidden) {
+      document.title = `Not live since ${new Date(heardAt).toLocaleTimeString([], { timeStyle: "short" })} · gitsync`;
+      have = "";
+      return;
+    }
     const query = new URLSearchParams(location.search);
     query.set("have", have);
-    source = new EventSource(`/events${location.pathname.replace(/^\/(apps)?/, "")}?${query}`);
+    source = new EventSource(`/events${location.pathname.replace(/^\/(apps)?/, "").replace(/\/$/, "")}?${query}`);
     source.onmessage = (event) => hear(JSON.parse(event.data));
     source.onerror = () => lose(LOST);
     expectBeat();

@@ -5,11 +5,13 @@ const openByHand = new Map();
 
 document.addEventListener("click", (event) => {
   const fold = event.target.closest("summary")?.parentElement;
-  if (fold) openByHand.set(fold.id, !fold.open);
+  if (fold && !event.target.closest("button")) openByHand.set(fold.id, !fold.open);
 });
 
 export function patch({ put, drop = [], whole = false }) {
   const focused = document.activeElement;
+  const { top, bottom } = focused.getBoundingClientRect();
+  const wasInSight = focused.matches("[data-stop]") && bottom > 0 && top < innerHeight;
   const heirs = [focused, ...heirsOf(focused)];
   const gone = whole ? [...rows.children].map((row) => row.id).filter((id) => !(id in put)) : drop;
   for (const id of gone) document.getElementById(id)?.remove();
@@ -22,6 +24,8 @@ export function patch({ put, drop = [], whole = false }) {
   if (document.activeElement !== focused) {
     heirs.map(({ id }) => document.getElementById(id)).find(Boolean)?.focus({ preventScroll: true });
   }
+  // A row that has moved takes the screen with it, unless the reader has scrolled away.
+  if (wasInSight) document.activeElement.scrollIntoView({ block: "nearest" });
 }
 
 function place(element) {

@@ -9,7 +9,7 @@ from gitsync.engine import annotations, kinds, policies, recipes
 from gitsync.engine.desired import Desired, DesiredApp
 from gitsync.engine.digests import declaration_digest, digest, storable
 from gitsync.engine.plan import order
-from gitsync.engine.prepare import health_checks, trust
+from gitsync.engine.prepare import health_checks, own_configuration, trust
 from gitsync.engine.prepare.emptiness import why_empty
 from gitsync.engine.prepare.normalise import normalise
 from gitsync.engine.prepare.unknown_kinds import explain_unknown_kind
@@ -252,6 +252,8 @@ class Preparation:
         for other in depends_on:
             if cause := self._bounds.refusal(other):
                 self._refuse(manifest, f"depends on {other}, which {cause}", "Remove the dependency")
+        if refusal := own_configuration.refusal(key, manifest.body, self._state_namespace):
+            self._refuse(manifest, *refusal)
         if twin := self._objects.get(key):
             self._refuse(
                 manifest, f"is also defined at {twin.manifest.origin}", "Remove or rename one of the two"

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 from gitsync.model.status import Health, Outcome, SyncStatus
 from gitsync.state.record import Status
+from gitsync.state.stages import Awaits
+from gitsync.state.views import StageView
 
 
 class Tone(StrEnum):
@@ -40,6 +42,12 @@ TONE_OF: dict[Health | SyncStatus | Outcome, Tone] = {
     Outcome.APPLIED: Tone.PAUSED,
     Outcome.HEALTHY: Tone.HEALTHY,
 }
+_OF_A_STAGE = {
+    Awaits.NOTHING: Tone.HEALTHY,
+    Awaits.EARLIER_STAGE: Tone.PAUSED,
+    Awaits.RESUME: Tone.PAUSED,
+    **dict.fromkeys((Awaits.APPROVAL, Awaits.FIX, Awaits.CLUSTER), Tone.ATTENTION),
+}
 
 
 def app_tone(status: Status) -> Tone:
@@ -51,3 +59,9 @@ def app_tone(status: Status) -> Tone:
     if status.sync is SyncStatus.OUT_OF_SYNC and status.health is Health.PROGRESSING:
         return Tone.PROGRESSING  # An ordinary rollout needs nobody's attention.
     return worst
+
+
+def stage_tone(stage: StageView) -> Tone:
+    tones = [app_tone(each.status) for each in stage.targets] or [Tone.PAUSED]
+    own = _OF_A_STAGE.get(stage.progress.awaits, Tone.PROGRESSING)
+    return min(*tones, own, key=lambda tone: tone.rank)
