@@ -5,6 +5,7 @@ import time
 from datetime import datetime
 from typing import NamedTuple
 
+from gitsync.cluster.api import Api
 from gitsync.model.clock import now
 from gitsync.model.errors import GitsyncError
 from gitsync.state.overview import Overview
@@ -23,8 +24,8 @@ class Trouble(NamedTuple):
 class Link:
     """Costs nothing while nobody asks."""
 
-    def __init__(self, overview: Overview) -> None:
-        self._overview = overview
+    def __init__(self, overview: Overview, api: Api) -> None:
+        self._overview, self._api = overview, api.urgent()
         self._check: asyncio.Task[None] | None = None
         self._due = 0.0
         self._trouble: Trouble | None = None
@@ -56,6 +57,7 @@ class Link:
     async def _ask(self, max_age: float) -> None:
         try:
             async with asyncio.timeout(PATIENCE_SECONDS):
+                await self._api.send("GET", "/version", attempts=2)  # It fails soonest, and says why.
                 await self._overview.confirm(0 if self._trouble else max_age)
             self._trouble, self._current_at = None, now()
         except TimeoutError:

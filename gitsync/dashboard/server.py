@@ -41,7 +41,7 @@ async def serve_dashboard(
     except ValueError as error:
         raise UsageError(str(error)) from None
     reached_at = _LOOPBACK_FOR.get(host, host)
-    link = Link(overview)
+    link = Link(overview, api)
     session = Session(overview, link, api) if sources else None
     pages = LivePages(overview, link, api, api_for or (lambda _: None), has_actions=bool(session))
     application = _application(pages, JsonApi(overview, link), (reached_at, *settings.allowed_hosts), session)

@@ -225,7 +225,7 @@ async def test_state_that_can_no_longer_be_read_is_not_passed_off_as_current(
         async with stage.dashboard(api):
             await async_eventually(lambda: sum(request.is_watch for request in proxy.requests) == 2)
             assert await stage.shows("/", "The app was healthy when last seen · gitsync")
-            proxy.before = lambda request: fault
+            proxy.before = lambda request: None if (fault, request.path) == (403, "/version") else fault
             await async_eventually(lambda: proxy.expire_watches() or stage.shows("/", line))
             assert await stage.shows("/", "Out of date · gitsync")
             status, text = await stage.get("/api/v1/apps/shop")

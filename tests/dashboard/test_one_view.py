@@ -48,7 +48,8 @@ REQUESTS = {
         "approve": Approval(hold="1", by="admin"),
     },
 }
-READ_ROWS = """() => [...document.querySelectorAll("#rows > li")].map((row) => [row.dataset.app, row.dataset.tone,
+READ_ROWS = """() => [...document.querySelectorAll("#rows > li")].map((row) => [
+  row.dataset.app, row.dataset.tone,
   row.querySelector(".sync").textContent, row.querySelector(".health").textContent,
   [...row.querySelectorAll(".cause")].map((each) => each.textContent)])"""
 

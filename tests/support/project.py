@@ -1,6 +1,7 @@
 """A repository, a configuration and a namespace, synced by the real engine inside the test's process."""
 
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -114,7 +115,8 @@ class Project:
             finally:
                 await api.close()
 
-        return asyncio.run(read())
+        with ThreadPoolExecutor(1) as pool:  # A test in a browser has a running loop.
+            return pool.submit(asyncio.run, read()).result()
 
     def command(self, *args, **options):
         """The real command in a process of its own, given this configuration."""
