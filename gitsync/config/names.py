@@ -9,6 +9,8 @@ OF_A_CLUSTER = re.compile(r"(?<![{$])\{(?:cluster|label\.(?P<label>[\w./-]+))\}"
 # An installation's configuration, and where it mounts its Secret.
 CONFIG_MAP, CONFIG_FILE = "gitsync-config", "gitsync.yaml"
 SECRETS_DIR = "/etc/gitsync/secrets"
+# In the place of an app's name, in the log and in alerts.
+IMAGE_UPDATES = "image-updates"
 LABEL_RULE = "use at most 63 lower-case letters, digits and hyphens, with no hyphen at either end"
 
 _LABEL = re.compile(r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?")

@@ -1,5 +1,6 @@
 """Who hears of what."""
 
+import re
 from typing import Literal, Self
 from urllib.parse import urlsplit
 
@@ -14,6 +15,9 @@ _STATUS_FIELDS = ("token", "api_url")
 _FIELDS = {
     "slack": (("url",), ("url", "events")),
     "slack with a bot token": (("token", "channel"), ("token", "channel", "api_url", "events")),
+    "teams": (("url",), ("url", "events")),
+    "discord": (("url",), ("url", "events")),
+    "alertmanager": (("url",), ("url", "token", "labels", "events")),
     "webhook": (("url",), ("url", "secret", "events")),
     "github": (("token",), _STATUS_FIELDS),
     "gitlab": (("token",), _STATUS_FIELDS),
@@ -21,16 +25,28 @@ _FIELDS = {
 }
 
 
+def check_http_address(url: str) -> None:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or "@" in url:
+        raise ValueError("give an https:// address, with no credentials in it")
+
+
 class Notification(Section):
-    type: Literal["slack", "webhook", "github", "gitlab", "gitea"]
+    type: Literal["slack", "teams", "discord", "alertmanager", "webhook", "github", "gitlab", "gitea"]
     url: SecretRef | None = None
-    """Slack's incoming webhook, or the generic webhook's address."""
+    """The address of the webhook, or of Alertmanager."""
     token: SecretRef | None = None
-    """Slack's bot token, or the Git host's token."""
+    """Slack's bot token, the Git host's token, or a bearer token for Alertmanager."""
     channel: str | None = None
     """Where a Slack bot posts."""
     secret: SecretRef | None = None
     """Signs the generic webhook's body."""
+    labels: dict[str, str] = {}
+    """Added to each alert for Alertmanager, such as the name of the cluster."""
     api_url: str | None = None
     """The API of a Git host of your own, such as https://git.example.com/api/v4."""
     ca_file: str | None = None
@@ -43,14 +59,18 @@ class Notification(Section):
     @classmethod
     def _is_http(cls, url: str | None) -> str | None:
         if url is not None:
-            try:
-                parts = urlsplit(url)
-                valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-            except ValueError:
-                valid = False
-            if not valid or "@" in url:
-                raise ValueError("give an https:// address, with no credentials in it")
+            check_http_address(url)
         return url
+
+    @field_validator("labels")
+    @classmethod
+    def _are_labels(cls, labels: dict[str, str]) -> dict[str, str]:
+        for name in labels:
+            if name in ("alertname", "app"):
+                raise ValueError(f"gitsync sets the label {name} itself; remove it")
+            if not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name):
+                raise ValueError(f"{name!r} is no label name; use letters, digits and _, with no digit first")
+        return labels
 
     @model_validator(mode="after")
     def _fits_its_type(self) -> Self:
@@ -59,7 +79,7 @@ class Notification(Section):
         if missing := [to_camel(name) for name in needed if not getattr(self, name)]:
             other_way = ", or token and channel" if kind == "slack" else ""
             raise ValueError(f"type {kind} needs {' and '.join(missing)}{other_way}")
-        for name in ("url", "token", "channel", "secret", "api_url", "events"):
+        for name in ("url", "token", "channel", "secret", "labels", "api_url", "events"):
             if name not in allowed and getattr(self, name) != type(self).model_fields[name].default:
                 raise ValueError(f"type {kind} does not use {to_camel(name)}; remove it")
         return self

@@ -1,14 +1,15 @@
 """The whole configuration file."""
 
+import re
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from gitsync.config.app import App
 from gitsync.config.applying import Cluster
 from gitsync.config.base import Duration, SecretRef, Section
 from gitsync.config.images import ImageUpdate
-from gitsync.config.notifications import Notification
+from gitsync.config.notifications import Notification, check_http_address
 from gitsync.config.source import MirrorAuth
 
 
@@ -16,6 +17,17 @@ class Dashboard(Section):
     listen: str = "127.0.0.1:8080"
     allowed_hosts: tuple[str, ...] = ()
     """Host names besides loopback under which the pages may be asked for."""
+    url: str | None = Field(default=None, max_length=200)
+    """Where people reach the dashboard, such as https://gitsync.example.com. Notifications link to it."""
+
+    @field_validator("url")
+    @classmethod
+    def _can_be_linked(cls, url: str | None) -> str | None:
+        if url is not None:
+            check_http_address(url)
+            if not re.fullmatch(r"[A-Za-z0-9._~:/%\[\]-]+", url):
+                raise ValueError("give only a scheme, a host and a path, with special characters encoded")
+        return url
 
 
 class Webhook(Section):

@@ -40,7 +40,13 @@ def alerts_for(found: Findings, after: Record) -> Iterator[Alert]:
     ):
         if changes:
             message = f"changed in the cluster, and {what}"
-            yield alert(AlertKind.DRIFT, commit=_applied_commit(status), message=message, changes=changes)
+            yield alert(
+                AlertKind.DRIFT,
+                commit=_applied_commit(status),
+                message=message,
+                changes=changes,
+                reverted=changes is reverted,
+            )
 
     rollout, was_alarming = found.rollout, bool(situation.rollout and situation.rollout.is_alarming)
     # A fetch that fails has no commit, and a lasting outage may be worded anew at each try.

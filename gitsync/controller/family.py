@@ -27,12 +27,10 @@ _RECONCILED = ("Kustomization", "HelmRelease", "Application")
 async def family_of(runtime: Runtime, app: App, is_command: bool) -> Family:
     """It comes before the build, as the app's dependencies do. Its trial is only its parent's."""
     trees = runtime.registry.trees
-    fleet = (fleet_of(app.name),) if app.member else ()
     if trees is None or not (app.children or app.declared):
-        return Family(parents=fleet)
+        return Family(parents=parents_of(runtime, app))
     name = runtime.registry.in_trees(app.name)
     child, doubt = trees.children.get(name), trees.doubt(name)
-    above = trees.ancestors(name)[::-1]
     if doubt:
         runtime.subscriptions.add(app.name, (TREE, doubt.app))
     lineage, not_in_force, trial = child.lineage if child else None, "", ""
@@ -52,7 +50,7 @@ async def family_of(runtime: Runtime, app: App, is_command: bool) -> Family:
     below = [each for each in trees.children_of(name) if not trees.children[each].lineage.is_gone]
     return Family(
         lineage,
-        tuple(dict.fromkeys((*map(fleet_of, above[:1]), *above, *fleet))),
+        parents_of(runtime, app),
         None if doubt else len(below),
         doubt.because if doubt else "",
         is_brief=bool(doubt and doubt.is_pending),
@@ -61,6 +59,13 @@ async def family_of(runtime: Runtime, app: App, is_command: bool) -> Family:
         trial=trial,
         notes=(*(child.translated.notes if child else ()), *trees.listeners.notes.get(name, ())),
     )
+
+
+def parents_of(runtime: Runtime, app: App) -> tuple[str, ...]:
+    trees = runtime.registry.trees if app.children or app.declared else None
+    above = trees.ancestors(runtime.registry.in_trees(app.name))[::-1] if trees else []
+    fleet = (fleet_of(app.name),) if app.member else ()
+    return tuple(dict.fromkeys((*map(fleet_of, above[:1]), *above, *fleet)))
 
 
 async def trial_of(runtime: Runtime, ctx: Context, inputs: Inputs, goal: Goal, memory: Memory) -> str:

@@ -8,6 +8,7 @@ from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from gitsync.apps.tree.contents import Declaration
 from gitsync.apps.tree.images import Stopped
+from gitsync.config.names import IMAGE_UPDATES as NAME
 from gitsync.controller.election import Election
 from gitsync.controller.polling import JITTER
 from gitsync.controller.queue import WorkQueue
@@ -25,8 +26,6 @@ from gitsync.model.errors import MAX_PROBLEMS_SHOWN, GitsyncError
 from gitsync.model.events import Alert, AlertKind, Notice
 from gitsync.source import urls
 
-# In the place of an app's name, in the log and in alerts.
-NAME = "image-updates"
 # How soon a new leader begins, and an automation whose declaration has come into force.
 LOOK_AGAIN_SECONDS = 1
 
@@ -49,6 +48,7 @@ class ImageUpdates:
         self._stopped: dict[str, Stopped] = {}
         self._running: dict[str, tuple[Group, Updater]] = {}
         self._failing: set[str] = set()
+        self._alerts: dict[str, Alert] = {}  # the latest of each, whether it was news or not
         self._kept: set[str] | None = None  # the names whose memories the last tidying left
 
     def start(self) -> None:
@@ -73,6 +73,9 @@ class ImageUpdates:
             for each in (trees.listeners.images.stopped if trees else ())
         }
         self._chores.add(None, urgent=True)
+
+    def lasting(self) -> dict[str, list[Alert]]:
+        return {NAME: [self._alerts[name] for name in sorted(self._failing)]} if self._is_leading else {}
 
     @property
     def _is_leading(self) -> bool:
@@ -190,16 +193,14 @@ class ImageUpdates:
         self, name: str, subject: str, repo: str, holder: str | None, problems: Sequence[str]
     ) -> None:
         """Once for each change of the problems, whatever the restarts in between."""
-        memory, now = await self._keeper.load(name), digest(list(problems)) if problems else ""
-        if memory.alerted == now:
-            return
-        await self._keeper.save(name, memory.but(alerted=now))
         trees = self._runtime.registry.trees
         parents = (*trees.ancestors(holder)[::-1], holder) if trees and holder else ()
         text = "\n".join(problems[:MAX_PROBLEMS_SHOWN]) or "image updates work again"
         kind = AlertKind.FAILED if problems else AlertKind.RECOVERED
-        self._runtime.emit(
-            Alert(
-                kind, NAME, urls.display(repo), Commit(""), f"{subject}: {text}", clock.now(), parents=parents
-            )
+        alert = self._alerts[name] = Alert(
+            kind, NAME, urls.display(repo), Commit(""), f"{subject}: {text}", clock.now(), parents=parents
         )
+        memory, now = await self._keeper.load(name), digest(list(problems)) if problems else ""
+        if memory.alerted != now:
+            await self._keeper.save(name, memory.but(alerted=now))
+            self._runtime.emit(alert)

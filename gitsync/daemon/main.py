@@ -8,6 +8,7 @@ from gitsync import __version__
 from gitsync.cluster.api import Api
 from gitsync.config.base import SecretRef
 from gitsync.config.settings import Settings
+from gitsync.controller.family import parents_of
 from gitsync.controller.manager import Manager
 from gitsync.controller.queue import WorkQueue
 from gitsync.daemon.cluster_events import ClusterEvents
@@ -24,6 +25,7 @@ from gitsync.model.clock import now
 from gitsync.model.commit import Commit
 from gitsync.model.events import Alert, AlertKind, Event, Listener
 from gitsync.model.redact import redact
+from gitsync.notify.lasting import lasting_alerts
 from gitsync.notify.notifier import Notifier
 from gitsync.state import layout
 from gitsync.state.encoding import clip
@@ -63,7 +65,9 @@ class _Daemon:
         self._manager = Manager(runtime, self._overview)
         self._relay = Relay(runtime, self._manager)
         self.metrics = Metrics(self._manager.statuses, lambda: bool(self._manager.election.held))
-        self.notifier = Notifier(runtime.settings.notifications, self.metrics.on_delivery)
+        settings = runtime.settings
+        dashboard = (settings.dashboard and settings.dashboard.url) or ""
+        self.notifier = Notifier(settings.notifications, self.metrics.on_delivery, dashboard, self._lasting)
         self._images = ImageUpdates(runtime, self._manager.election, self.metrics, self._relay.wake)
         self._manager.trees_moved = self._configure_listeners
 
@@ -130,6 +134,19 @@ class _Daemon:
         trees = self._runtime.registry.trees
         declared = trees.listeners.notifications if trees else ()
         self.notifier.reconfigure([*self._runtime.settings.notifications, *declared])
+
+    def _lasting(self) -> dict[str, list[Alert]]:
+        runtime, found = self._runtime, dict[str, list[Alert]]()
+        for name, status in self._manager.statuses().items():
+            if app := runtime.registry.apps.get(name):
+                found[name] = lasting_alerts(name, status, parents_of(runtime, app))
+        # Its targets speak for themselves. A fleet fails only where it cannot tell its newest revision.
+        for name, fleet in runtime.registry.fleets.by_name.items():
+            view = self._manager.election.covers(name) and self._overview.find(name, runtime.store.namespace)
+            if view and view.progress:
+                parents = parents_of(runtime, fleet.app)
+                found[name] = lasting_alerts(name, view.record.status, parents) if view.progress.error else []
+        return self._images.lasting() | found
 
     def _webhook_secrets(self) -> list[SecretRef]:
         hook, trees = self._runtime.settings.webhook, self._runtime.registry.trees

@@ -107,6 +107,7 @@ class Alert:
     # The objects that failed or are not ready, each with its cause.
     causes: tuple[tuple[ObjectId, str], ...] = ()
     parents: tuple[str, ...] = ()  # of an app that is declared in Git; the root first
+    reverted: bool = False  # of drift
 
 
 @dataclass(frozen=True, slots=True)

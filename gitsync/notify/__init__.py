@@ -1,1 +1,1 @@
-"""Slack, generic webhooks and commit statuses."""
+"""Chat, Alertmanager, generic webhooks and commit statuses."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import ssl
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -40,7 +41,11 @@ class Unavailable(GitsyncError):
 class Reply:
     status: int
     text: str
-    retry_after: float
+    headers: Mapping[str, str]
+
+    @property
+    def retry_after(self) -> float:
+        return seconds_in(self.headers.get("Retry-After", ""))
 
     def __str__(self) -> str:
         return f"HTTP {self.status} {' '.join(redact(self.text).split())[:200]}".rstrip(". ")
@@ -118,9 +123,11 @@ class Client:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise Refused("its certificate is not trusted. For a private authority set caFile.") from None
             raise Unavailable(f"{type(error).__name__}. Check its address and the network.") from None
-        retry_after = response.headers.get("Retry-After", "")
-        seconds = float(retry_after) if retry_after.isdecimal() else 0
-        return Reply(response.status_code, content.decode(errors="replace"), seconds)
+        return Reply(response.status_code, content.decode(errors="replace"), response.headers)
+
+
+def seconds_in(header: str) -> float:
+    return float(header) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", header) else 0
 
 
 def _pause(state: RetryCallState) -> float:

@@ -1,17 +1,24 @@
-"""Passes events to Slack, webhooks and Git hosts, without ever making the sender wait."""
+"""Passes events to chat, Alertmanager, webhooks and Git hosts, without ever making the sender wait."""
 
 import asyncio
 from collections.abc import Callable, Sequence
 
 from gitsync.config.notifications import Notification
 from gitsync.model.events import Alert, Event, StageChanged, SyncFinished, SyncStarted
-from gitsync.notify.receiver import OnDelivery, Receiver
+from gitsync.notify.alertmanager import Alertmanager
+from gitsync.notify.discord import Discord
+from gitsync.notify.lasting import Lasting
+from gitsync.notify.receiver import Context, OnDelivery, Receiver
 from gitsync.notify.slack import Slack
 from gitsync.notify.statuses import CommitStatuses
+from gitsync.notify.teams import Teams
 from gitsync.notify.webhook import Webhook
 
-_RECEIVERS: dict[str, Callable[[Notification, OnDelivery], Receiver]] = {
+_RECEIVERS: dict[str, Callable[[Notification, Context], Receiver]] = {
     "slack": Slack,
+    "teams": Teams,
+    "discord": Discord,
+    "alertmanager": Alertmanager,
     "webhook": Webhook,
     "github": CommitStatuses,
     "gitlab": CommitStatuses,
@@ -22,9 +29,15 @@ _RECEIVERS: dict[str, Callable[[Notification, OnDelivery], Receiver]] = {
 class Notifier:
     """A Listener. `on_delivery(type, "sent" | "failed" | "dropped")` is for metrics."""
 
-    def __init__(self, notifications: Sequence[Notification], on_delivery: OnDelivery | None = None) -> None:
-        self._on_delivery = on_delivery or (lambda _type, _result: None)
-        self._receivers: dict[Notification, Receiver] = {}
+    def __init__(
+        self,
+        notifications: Sequence[Notification],
+        on_delivery: OnDelivery | None = None,
+        dashboard: str = "",
+        lasting: Lasting = dict,
+    ) -> None:
+        self._context = Context(on_delivery or (lambda _type, _result: None), dashboard, lasting)
+        self._receivers: dict[str, Receiver] = {}  # by their settings
         self._retired: list[Receiver] = []
         self.reconfigure(notifications)
 
@@ -37,10 +50,8 @@ class Notifier:
         """Unchanged receivers carry on. Removed ones still send what they have queued."""
         old = self._receivers
         self._receivers = {
-            settings: old.pop(settings)
-            if settings in old
-            else _RECEIVERS[settings.type](settings, self._on_delivery)
-            for settings in dict.fromkeys(notifications)
+            key: old.pop(key) if key in old else _RECEIVERS[settings.type](settings, self._context)
+            for key, settings in {each.model_dump_json(): each for each in notifications}.items()
         }
         self._retired = [
             receiver

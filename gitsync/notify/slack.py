@@ -8,7 +8,8 @@ from gitsync.model.events import Alert
 from gitsync.model.objects import Json, dig
 from gitsync.notify import receiver
 from gitsync.notify.http import Refused, Reply, Unavailable
-from gitsync.notify.slack_message import messages
+from gitsync.notify.message import describe
+from gitsync.notify.slack_message import payloads
 
 API = "https://slack.com/api"
 
@@ -32,7 +33,7 @@ _NEXT_STEPS = {
 
 class Slack(receiver.AlertReceiver):
     async def send(self, alerts: list[Alert]) -> None:
-        waiting = messages(alerts)
+        waiting = payloads(describe(alerts, self.context.dashboard))
         while waiting:
             payload = waiting.pop(0)
             try:

@@ -11,10 +11,13 @@ from gitsync.model.events import Event, StageChanged, SyncFinished, SyncStarted
 from gitsync.model.redact import redact
 from gitsync.model.status import Outcome
 from gitsync.notify.http import Reply, Unavailable
-from gitsync.notify.receiver import MAX_QUEUED, OnDelivery, Receiver
+from gitsync.notify.links import page_of
+from gitsync.notify.receiver import MAX_QUEUED, Context, Receiver
 from gitsync.notify.status_hosts import HOSTS, State, statuses_url
 
 MAX_DESCRIPTION = 140
+# GitLab refuses a status with a longer one.
+MAX_TARGET_URL = 255
 
 _OUTCOMES: dict[Outcome, tuple[State, str]] = {
     Outcome.RUNNING: ("running", "Syncing"),
@@ -35,8 +38,8 @@ class _Status(NamedTuple):
 
 
 class CommitStatuses(Receiver):
-    def __init__(self, settings: Notification, on_delivery: OnDelivery) -> None:
-        super().__init__(settings, on_delivery)
+    def __init__(self, settings: Notification, context: Context) -> None:
+        super().__init__(settings, context)
         self._host = HOSTS[settings.type]
         self._latest: dict[str, _Status] = {}
         self._pending: dict[tuple[str, str], bool] = {}  # by stage and URL
@@ -99,6 +102,9 @@ class CommitStatuses(Receiver):
             "context": f"gitsync/{app}",
             "description": status.description,
         }
+        # A stage, APP/STAGE, is on its app's page.
+        if 0 < len(page := page_of(self.context.dashboard, app.partition("/")[0])) <= MAX_TARGET_URL:
+            body["target_url"] = page
         headers = {host.token_header: host.token_prefix + self.settings.token.read()}
         await self.client.post(status.url, orjson.dumps(body), headers, _check)
 

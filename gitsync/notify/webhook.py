@@ -11,6 +11,7 @@ from gitsync.model.changes import Change
 from gitsync.model.events import Alert
 from gitsync.model.objects import Json
 from gitsync.model.redact import redact
+from gitsync.notify.links import page_of
 from gitsync.notify.receiver import AlertReceiver
 
 SIGNATURE_HEADER = "X-Gitsync-Signature-256"
@@ -23,7 +24,7 @@ class Webhook(AlertReceiver):
 
     async def send(self, alerts: list[Alert]) -> None:
         # Redacting a full batch takes too long for the event loop.
-        listed = await asyncio.to_thread(lambda: [_alert(alert) for alert in alerts])
+        listed = await asyncio.to_thread(lambda: [_alert(alert, self.context.dashboard) for alert in alerts])
         payload = {"id": uuid.uuid4(), "sentAt": datetime.now(UTC), "alerts": listed}
         body, headers = orjson.dumps(payload, option=orjson.OPT_UTC_Z), {}
         if secret := self.settings.secret:
@@ -31,12 +32,13 @@ class Webhook(AlertReceiver):
         await self.client.post(self.url(), body, headers, lambda reply: reply.check("Check url and secret."))
 
 
-def _alert(alert: Alert) -> Json:
+def _alert(alert: Alert, dashboard: str) -> Json:
     commit = alert.commit
     return {
         "event": alert.kind,
         "at": alert.at.astimezone(UTC),
         **_texts(app=alert.app, repo=alert.repo, message=alert.message),
+        "url": page_of(dashboard, alert.app) or None,
         "parents": alert.parents,
         "commit": _texts(revision=commit.revision, author=commit.author, subject=commit.subject),
         "changes": [_change(change) for change in alert.changes[:MAX_LISTED]],

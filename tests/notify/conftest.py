@@ -22,8 +22,10 @@ async def notifier(results, monkeypatch):
     monkeypatch.setattr(http, "FIRST_PAUSE", 0.001)
     made = []
 
-    def make(*settings):
-        made.append(Notifier([Notification(**each) for each in settings], lambda _, r: results.update([r])))
+    def make(*settings, **more):
+        made.append(
+            Notifier([Notification(**each) for each in settings], lambda _, r: results.update([r]), **more)
+        )
         return made[-1]
 
     yield make

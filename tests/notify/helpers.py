@@ -6,6 +6,7 @@ from gitsync.model.events import Alert, AlertKind, SyncFinished, SyncStarted
 from gitsync.model.objects import ObjectId
 from gitsync.model.status import Health, SyncStatus
 
+DASHBOARD = "https://gitsync.example.com"
 WEB = ObjectId("apps", "Deployment", "shop", "web")
 
 

@@ -9,7 +9,7 @@ from gitsync.config.notifications import Notification
 from gitsync.model.changes import Action, Change, FieldChange
 from gitsync.model.redact import protect
 from gitsync.notify import http, receiver
-from tests.notify.helpers import WEB, alert
+from tests.notify.helpers import DASHBOARD, WEB, alert
 from tests.support.slack import Slack
 from tests.support.waiting import async_eventually
 
@@ -22,7 +22,7 @@ SECRET = {"env": "SECRET"}
 async def test_the_generic_webhook_is_signed_and_redacted(notifier, server, monkeypatch):
     monkeypatch.setenv("SECRET", "signing-key")
     protect("canary-value")
-    notify = notifier(HOOK | {"secret": SECRET})
+    notify = notifier(HOOK | {"secret": SECRET}, dashboard=DASHBOARD)
     change = Change(WEB, Action.UPDATE, (FieldChange("spec.replicas", "5", "2", "kubectl"),))
     notify(alert("drift", message="Saw canary-value", changes=(change,)))
     await notify.close(30)
@@ -32,6 +32,7 @@ async def test_the_generic_webhook_is_signed_and_redacted(notifier, server, monk
     (sent,) = request.json["alerts"]
     assert (sent["event"], sent["app"], sent["message"]) == ("drift", "shop", "Saw ***")
     assert (sent["at"], sent["commit"]["author"]) == ("2026-03-04T05:06:07Z", "release-bot")
+    assert sent["url"] == f"{DASHBOARD}/apps/shop"
     fields = [{"path": "spec.replicas", "live": "5", "wanted": "2", "manager": "kubectl"}]
     assert sent["changes"] == [WEB._asdict() | {"action": "update", "fields": fields}]
 
@@ -112,6 +113,10 @@ async def test_a_reload_loses_nothing_that_is_queued(notifier, server):
         ({"type": "slack", "token": SECRET}, "needs channel"),
         ({"type": "slack", "url": SECRET, "channel": "#a"}, "does not use channel"),
         ({"type": "webhook"}, "needs url"),
+        ({"type": "teams"}, "needs url"),
+        ({"type": "discord", "url": SECRET, "labels": {"a": "b"}}, "does not use labels"),
+        ({"type": "alertmanager", "url": SECRET, "labels": {"app": "b"}}, "sets the label app"),
+        ({"type": "alertmanager", "url": SECRET, "labels": {"a-b": "c"}}, "no label name"),
         ({"type": "github"}, "needs token"),
         ({"type": "gitea", "token": SECRET}, "needs apiUrl"),
         ({"type": "gitlab", "token": SECRET, "events": ["failed"]}, "does not use events"),

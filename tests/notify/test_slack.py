@@ -2,19 +2,12 @@ import asyncio
 import json
 import logging
 
-import orjson
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from gitsync.model.changes import Action, Change, FieldChange
-from gitsync.model.commit import Commit
-from gitsync.model.events import AlertKind
-from gitsync.model.redact import protect
 from gitsync.notify import receiver
-from gitsync.notify.slack_message import messages
 from tests.notify.helpers import WEB, alert
-from tests.support.slack import Slack, check_limits
+from tests.support.slack import Slack
 from tests.support.waiting import async_eventually
 
 HOOK = {"type": "slack", "url": {"env": "SLACK_URL"}}
@@ -105,35 +98,6 @@ async def test_alerts_are_routed_by_app_and_event(notifier, slack):
     notify = notifier(HOOK | {"apps": ["team-*"], "events": ["held"]})
     await send(notify, alert("held"), alert(app="team-a"), alert("held", app="team-b"))
     assert [sent["text"] for sent in slack.messages] == ["Held: team-b. The image cannot be pulled."]
-
-
-TEXTS = st.builds(
-    lambda part, times: part * times,
-    st.sampled_from(["", " ", "<!channel>", "&", "😀", "\ud800", "\x1b", "a\n"]),
-    st.sampled_from([1, 149, 3000]),
-)
-
-
-@settings(max_examples=30)
-@given(st.sampled_from(AlertKind), TEXTS, TEXTS, st.sampled_from([1, 60]), st.booleans())
-def test_any_text_stays_text_and_within_the_limits(kind, text, other, count, same_cause):
-    details = {
-        "commit": Commit("a" * 40, other, text),
-        "changes": (Change(WEB, Action.UPDATE, (FieldChange(text, other, text, other),) * 20),),
-        "causes": ((WEB, text),) * 20,
-    }
-    alerts = [
-        alert(kind, f"{other}{n}", text if same_cause else f"{n}{text}", **details) for n in range(count)
-    ]
-    for payload in messages(alerts):
-        check_limits(json.loads(orjson.dumps(payload)))
-        assert payload["mrkdwn"] is False
-
-
-def test_a_secret_is_hidden_even_where_the_text_is_cut_or_escaped():
-    protect("canary<&>-0123456789")
-    fields = tuple(FieldChange("data", "x" * pad + "canary<&>-0123456789", "") for pad in (0, 190))
-    assert "canary" not in str(messages([alert(changes=(Change(WEB, Action.UPDATE, fields),))]))
 
 
 async def test_passing_errors_are_retried(notifier, slack, results):

@@ -2,9 +2,11 @@ import pytest
 from aiohttp import web
 
 from gitsync.config.notifications import Notification
+from gitsync.model.commit import Commit
+from gitsync.model.events import StageChanged
 from gitsync.model.status import Outcome
 from gitsync.notify.status_hosts import statuses_url
-from tests.notify.helpers import finished, started
+from tests.notify.helpers import DASHBOARD, finished, started
 from tests.support.waiting import async_eventually
 
 A, B = "a" * 40, "b" * 40
@@ -78,6 +80,17 @@ async def test_a_commit_that_leaves_an_app_alone_gets_a_status_only_if_it_mends_
 
 async def test_what_is_not_a_commit_gets_no_status(host):
     assert await host("github", (finished, "", Outcome.FAILED), (started, f"sha256:{A}")) == []
+
+
+@pytest.mark.parametrize(("dashboard", "page"), [("", None), (DASHBOARD, f"{DASHBOARD}/apps/shop")])
+async def test_a_status_links_to_its_apps_page(notifier, server, monkeypatch, dashboard, page):
+    monkeypatch.setenv("TOKEN", "the-token")
+    notify = notifier({"type": "gitlab", "token": TOKEN, "apiUrl": server.url}, dashboard=dashboard)
+    repo = f"{server.url}/acme/deploy"
+    notify(started(repo, A))
+    notify(StageChanged("shop", repo, "prod", Commit(A), Outcome.HELD, "Waits for approval"))
+    await notify.close(30)
+    assert [each.json.get("target_url") for each in server.requests] == [page, page]
 
 
 async def test_a_conflict_is_retried_and_a_lost_status_is_sent_again(notifier, server, results, monkeypatch):

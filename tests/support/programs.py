@@ -21,6 +21,7 @@ TEST_PACKAGES = {
 INSTALL_COMMANDS = {
     "chromium": "sudo apt-get install chromium",
     "gpg": "sudo apt-get install gnupg",
+    "prometheus-alertmanager": "sudo scripts/install_alertmanager.sh",
     "promtool": "scripts/install_promtool.sh",
     "ssh-keygen": "sudo apt-get install openssh-client",
     "sshd": "sudo apt-get install openssh-server",

@@ -10,6 +10,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 _TEXT_LIMITS = {"header": 150, "section": 3000}
+_LINK = re.compile(r"<(https?://[^\s<>|&]+)\|[\w ]+>")
 
 
 class Slack:
@@ -28,7 +29,7 @@ class Slack:
         self._min_gap, self._last = min_gap, -math.inf
         self._hook = f"/services/T0/B0/{secrets.token_hex(12)}"
         self._lock = threading.Lock()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self._server.answer = self._answer
         self.api_url = f"http://127.0.0.1:{self._server.server_port}/api"
         self.url = self.api_url.removesuffix("/api") + self._hook
@@ -48,6 +49,10 @@ class Slack:
     def texts(self):
         """Each message as a reader would see it."""
         return [html.unescape("\n".join(text["text"] for text in _texts(sent))) for sent in self.messages]
+
+    @property
+    def links(self):
+        return [url for sent in self.messages for text in _texts(sent) if (url := _link_in(text))]
 
     def _answer(self, path, headers, body):
         with self._lock:
@@ -101,7 +106,13 @@ def check_limits(payload):
         assert text["text"].strip()
         # Slack would take these, but as mentions and links.
         assert text["type"] == "plain_text" or text["verbatim"]
-        assert not re.search("[<>]|&(?!amp;|lt;|gt;)", text["text"] + payload["text"])
+        assert not re.search(
+            "[<>]|&(?!amp;|lt;|gt;)", ("" if _link_in(text) else text["text"]) + payload["text"]
+        )
+
+
+def _link_in(text):
+    return text["type"] == "mrkdwn" and (link := _LINK.fullmatch(text["text"])) and link[1]
 
 
 def _texts(payload):
@@ -109,7 +120,7 @@ def _texts(payload):
         yield from filter(None, [block.get("text"), *block.get("fields", ()), *block.get("elements", ())])
 
 
-class _Handler(BaseHTTPRequestHandler):
+class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         status, headers, text = self.server.answer(self.path, self.headers, body)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 
-from gitsync.apps.declared.draft import Draft, Name, Scope, has
+from gitsync.apps.declared.draft import Draft, Name, Scope, Secret, has
 from gitsync.apps.declared.flux_sources import referred
 from gitsync.apps.declared.resource import Part, Resource
 from gitsync.model.objects import Json, labels
@@ -11,6 +11,18 @@ from gitsync.source.urls import display
 
 _FAILURES = ["failed", "held", "recovered"]
 _STATUS_APIS = {"github": "/api/v3", "gitlab": "/api/v4", "gitea": "/api/v1"}
+_TYPES = {
+    "slack": "slack",
+    "msteams": "teams",
+    "discord": "discord",
+    "alertmanager": "alertmanager",
+    "generic": "webhook",
+    "generic-hmac": "webhook",
+} | {each: each for each in _STATUS_APIS}
+_DIFFERENCES = {
+    "webhook": "gitsync's webhook has a body and a signature of its own; adapt the receiver",
+    "alertmanager": "gitsync's alerts have names and labels of their own; adapt the routes",
+}
 _SENDERS = ("github", "gitlab", "bitbucket")
 
 # Gives the setting for an address that is written in a Provider, and is a secret.
@@ -56,14 +68,12 @@ def apps_of_alert(alert: Resource, resources: Mapping[str, Iterable[Resource]]) 
 
 def _take_provider(scope: Scope, draft: Draft, spec: Part, conceal: Conceal) -> None:
     kind = spec.take("type", "")
-    if kind not in ("slack", "generic", "generic-hmac", *_STATUS_APIS):
-        draft.doubt(spec, "type", "it is none of slack, generic, generic-hmac, github, gitlab and gitea")
+    if kind not in _TYPES:
+        draft.doubt(spec, "type", f"it is none of {', '.join(_TYPES)}")
         return
-    draft.set(type="webhook" if kind.startswith("generic") else kind)
+    draft.set(type=_TYPES[kind])
     secret = scope.secret(draft, spec.at("secretRef"), "url") if spec.at("secretRef") else None
-    token = (
-        secret.ref("token") if secret and kind != "generic" and (kind != "slack" or _is_bot(spec)) else None
-    )
+    token = secret.ref("token") if secret and _has_token(kind, spec, secret) else None
     if kind in _STATUS_APIS:
         origin = re.match(r"https?://[^/]+", display(spec.take("address", "")))
         if not origin:
@@ -75,11 +85,19 @@ def _take_provider(scope: Scope, draft: Draft, spec: Part, conceal: Conceal) -> 
         draft.set(token=token, channel=spec.take("channel", ""))
     else:
         is_in_secret = secret and has(secret, "address", assumed=not spec.peek("address"))
-        draft.set(url=secret.ref("address") if secret and is_in_secret else conceal(spec), secret=token)
-        if kind != "slack":
-            spec.explain(
-                "type", "gitsync's webhook has a body and a signature of its own; adapt the receiver"
-            )
+        draft.set(url=secret.ref("address") if secret and is_in_secret else conceal(spec))
+        draft.set(**{"token" if kind == "alertmanager" else "secret": token})
+        if kind == "alertmanager" and secret and not token and has(secret, "username"):
+            draft.doubt(spec, "secretRef", "gitsync takes a user and a password only as part of the address")
+        if difference := _DIFFERENCES.get(_TYPES[kind]):
+            spec.explain("type", difference)
+
+
+def _has_token(kind: str, spec: Part, secret: Secret) -> bool:
+    if kind == "alertmanager":
+        # A Secret that does not hold the address is there for something else.
+        return has(secret, "token", assumed=bool(spec.peek("address")))
+    return _is_bot(spec) if kind == "slack" else kind in ("generic-hmac", *_STATUS_APIS)
 
 
 def _is_bot(spec: Part) -> bool:
