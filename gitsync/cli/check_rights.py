@@ -8,6 +8,7 @@ from gitsync.cli.check_needs import Finding
 from gitsync.cluster.api import Api
 from gitsync.cluster.credentials import Credentials
 from gitsync.cluster.discovery import NAMESPACES
+from gitsync.cluster.versions import why_unsupported
 from gitsync.config.app import App
 from gitsync.config.names import DIR
 from gitsync.config.settings import Settings
@@ -103,6 +104,7 @@ async def cluster_findings(
         version = (await own.api.get("/version")).get("gitVersion")
         home = state_namespace or settings.state_namespace or await own.api.default_namespace()
         findings = [Finding("ok", f"reached Kubernetes {version}"), *await _state_findings(own, home)]
+        findings += [Finding("problem", cause)] if (cause := why_unsupported(str(version))) else []
         of_apps = await asyncio.gather(*(_app_findings(reviewers[app.cluster], app) for app in settings.apps))
         findings += dict.fromkeys(finding for each in of_apps for finding in each)
         if settings.apps and not any(of_apps):

@@ -12,6 +12,7 @@ from gitsync.cluster.credentials import Credentials
 from gitsync.cluster.discovery import CONFIG_MAPS, LEASES
 from gitsync.cluster.errors import ApiError
 from gitsync.cluster.namespaces import create_namespace, is_missing, pod_namespace
+from gitsync.cluster.versions import why_unsupported
 from gitsync.config.app import App
 from gitsync.config.applying import ClusterRef
 from gitsync.engine.context import Context
@@ -22,7 +23,7 @@ from gitsync.engine.prepare.trust import Bounds
 from gitsync.engine.setup import Setup
 from gitsync.engine.to_come import ToCome
 from gitsync.model.errors import GitsyncError
-from gitsync.model.events import Listener
+from gitsync.model.events import Listener, Notice
 from gitsync.render.renderer import Renderer
 from gitsync.source import urls
 from gitsync.state.client import StateClient
@@ -193,6 +194,13 @@ def source_of(app: App) -> str:
     return "-" if app.repo == "-" else urls.canonical(app.repo)
 
 
+async def _tell_if_too_old(api: Api, listener: Listener) -> None:
+    with suppress(GitsyncError):  # The work itself says what is wrong with the cluster.
+        version = (await api.send("GET", "/version", attempts=1)).body.get("gitVersion")
+        if cause := why_unsupported(str(version)):
+            listener(Notice("gitsync", cause))
+
+
 @asynccontextmanager
 async def open_runtime(setup: Setup, listener: Listener, *, daemon: bool = False) -> AsyncIterator[Runtime]:
     async with AsyncExitStack() as stack:
@@ -206,4 +214,5 @@ async def open_runtime(setup: Setup, listener: Listener, *, daemon: bool = False
         namespace = setup.state_namespace or setup.settings.state_namespace or default
         runtime = Runtime(setup, api, tips, namespace, listener, daemon)
         stack.push_async_callback(runtime.close)
+        stack.callback(asyncio.create_task(_tell_if_too_old(api, listener)).cancel)
         yield runtime

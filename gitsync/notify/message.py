@@ -3,11 +3,10 @@
 import re
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC
 from itertools import chain, islice
 
-from dataclasses import replace
 from gitsync.model.changes import Action, Change, FieldChange
 from gitsync.model.commit import short
 from gitsync.model.events import Alert, AlertKind

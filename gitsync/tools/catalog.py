@@ -1,5 +1,6 @@
 """The outside programs that gitsync can install, pinned to conda-forge packages."""
 
+import os
 from typing import NamedTuple
 
 
@@ -15,7 +16,7 @@ class Program(NamedTuple):
 
 _AGE = Package("age", "1.3.1")
 _ETCD = Package("etcd", "3.4.16")
-_KUBERNETES_SERVER = Package("kubernetes-server", "1.34.3")
+_KUBERNETES_SERVER = Package("kubernetes-server", os.environ.get("GITSYNC_SANDBOX_VERSION") or "1.34.3")
 
 PROGRAMS = {
     "age": Program(_AGE),
