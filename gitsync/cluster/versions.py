@@ -10,4 +10,4 @@ def why_unsupported(version: str) -> str:
     found = re.match(r"v?(\d+)\.(\d+)", version)
     if not found or (int(found[1]), int(found[2])) >= OLDEST:
         return ""
-    return f"the cluster runs Kubernetes {version}, and gitsync needs {OLDEST[0]}.{OLDEST[1]} or later. Upgrade it"
+    return f"the cluster runs Kubernetes {version}, and gitsync needs {OLDEST[0]}.{OLDEST[1]} or later"

@@ -31,6 +31,9 @@ from gitsync.state import layout
 from gitsync.state.encoding import clip
 from gitsync.state.overview import Overview
 
+# In place of an app's name, in an alert.
+_CONFIGURATION = "configuration"
+
 _log = logging.getLogger(__name__)
 
 
@@ -63,6 +66,7 @@ class _Daemon:
         self._runtime = runtime
         self._overview = Overview(runtime.store.client, runtime.leases)
         self._manager = Manager(runtime, self._overview)
+        self._refusal: list[Alert] = []
         self._relay = Relay(runtime, self._manager)
         self.metrics = Metrics(self._manager.statuses, lambda: bool(self._manager.election.held))
         settings = runtime.settings
@@ -114,20 +118,13 @@ class _Daemon:
         """With no cause, the file is good again."""
         self.metrics.on_config(not cause)
         await self._runtime.lease.note(marks.REFUSED, clip(redact(cause), 2000))
+        text = f"it is refused, and the one before keeps running: {cause}" if cause else "it is loaded again"
+        alert = Alert(
+            AlertKind.FAILED if cause else AlertKind.RECOVERED, _CONFIGURATION, "", Commit(""), text, now()
+        )
+        self._refusal = [alert] if cause else []
         if 0 in self._manager.election.held:
-            text = (
-                f"it is refused, and the one before keeps running: {cause}" if cause else "it is loaded again"
-            )
-            self._runtime.emit(
-                Alert(
-                    AlertKind.FAILED if cause else AlertKind.RECOVERED,
-                    "configuration",
-                    "",
-                    Commit(""),
-                    text,
-                    now(),
-                )
-            )
+            self._runtime.emit(alert)
 
     def _configure_listeners(self) -> None:
         self._images.configure()
@@ -146,7 +143,8 @@ class _Daemon:
             if view and view.progress:
                 parents = parents_of(runtime, fleet.app)
                 found[name] = lasting_alerts(name, view.record.status, parents) if view.progress.error else []
-        return self._images.lasting() | found
+        own = {_CONFIGURATION: self._refusal} if 0 in self._manager.election.held else {}
+        return self._images.lasting() | own | found
 
     def _webhook_secrets(self) -> list[SecretRef]:
         hook, trees = self._runtime.settings.webhook, self._runtime.registry.trees
