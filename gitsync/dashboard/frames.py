@@ -69,7 +69,10 @@ class AppsFrames:
         accounts = accounts_of(self._overview.apps(), daemons, now())
         names = Counter(each.view.name for each in accounts)
         rows = [AppRow.of(each, names[each.account.view.name] > 1) for each in in_trees(accounts)]
-        tones, stale = Counter(row.tone for row in rows), sum(row.stale is not None for row in rows)
+        tones, stale = (
+            Counter(sorted((row.tone for row in rows), key=lambda tone: tone.rank)),
+            sum(row.stale is not None for row in rows),
+        )
         words = {field: Counter(getattr(row, field) for row in rows) for field in ("sync", "health")}
         is_out_of_date = bool(trouble) or any(row.stale and row.stale.reason is Reason.DOWN for row in rows)
         parts = _status_parts(daemons, accounts, trouble) | {
