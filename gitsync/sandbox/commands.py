@@ -13,7 +13,7 @@ ADMIN = "sandbox-admin"
 CONTROLLERS = "system:kube-controller-manager"
 NODE = "sandbox-node"
 
-_BUSY_CONTROLLERS = ("deployment", "replicaset", "statefulset", "daemonset", "job", "namespace", "gc")
+_BUSY_CONTROLLERS = ("deployment", "replicaset", "statefulset", "job", "namespace", "gc")
 
 
 class Commands:
