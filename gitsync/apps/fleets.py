@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from gitsync.config.app import App
 from gitsync.config.applying import Cluster
-from gitsync.config.fleets import Slot, slots_of, targets_of
+from gitsync.config.fleets import OF_A_PLACE, Slot, slots_of, targets_of
 from gitsync.config.names import fleet_of
 from gitsync.config.stages import Member
 from gitsync.model.commit import Commit
@@ -29,7 +30,22 @@ class Fleet:
     slots: Mapping[str, Slot]
     targets: Mapping[str, App]  # as they are configured, and so at the tip
     placed: Mapping[str, App] = field(default_factory=dict)  # each at the revision that its stage gives it
-    upcoming: Mapping[str, Upcoming] = field(default_factory=dict)  # for the first target of each stage
+    upcoming: Mapping[str, Upcoming] = field(default_factory=dict)  # for one of each group in `alike`
+
+    @cached_property
+    def alike(self) -> list[list[str]]:
+        """The targets of one stage that have the same settings, wherever they run."""
+        groups, others = defaultdict(list), {"name", "member", "cluster", *OF_A_PLACE}
+        for name, app in self.targets.items():
+            groups[app.stage, app.model_dump_json(exclude=others)].append(name)
+        return list(groups.values())
+
+    @cached_property
+    def by_cluster(self) -> Mapping[object, list[App]]:
+        found = defaultdict[object, list[App]](list)
+        for app in self.targets.values():
+            found[app.cluster].append(app)
+        return dict(found)
 
     @classmethod
     def of(cls, app: App, clusters: Sequence[Cluster], earlier: "Fleet | None") -> "Fleet":
@@ -91,10 +107,10 @@ class Fleets:
         """Of a fleet that the app depends on: the targets beside it, or else all."""
         found = []
         for name in needed:
-            targets = list(self.by_name[name].targets.values()) if name in self.by_name else []
-            beside = [each for each in targets if each.cluster == app.cluster]
-            in_stage = [each for each in beside or targets if each.stage == app.stage]
-            found += [each.name for each in in_stage or beside or targets] or [name]
+            fleet = self.by_name.get(name)
+            targets = (fleet.by_cluster.get(app.cluster) or list(fleet.targets.values())) if fleet else []
+            in_stage = [each for each in targets if each.stage == app.stage]
+            found += [each.name for each in in_stage or targets] or [name]
         return found
 
     def _stand_ins_for(self, apps: Mapping[str, App], stopped: set[str]) -> dict[str, dict[str, App]]:

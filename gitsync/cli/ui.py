@@ -39,7 +39,7 @@ def ui(
         setup = Setup(load_settings(config) if config else Settings(), config, kubeconfig, context)
         async with (
             open_records(Where(kubeconfig, context, state_namespace, config=config), watch=True) as records,
-            aclosing(UserSources(setup, records.api)) as own,
+            aclosing(UserSources(setup, records.api, records.overview)) as own,
             serve_dashboard(settings, records.overview, records.api, own.api_for, own.sources) as url,
         ):
             write_result(url + "\n")

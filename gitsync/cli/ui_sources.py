@@ -6,6 +6,7 @@ from dataclasses import replace
 from gitsync.cluster.api import Api
 from gitsync.cluster.credentials import Credentials
 from gitsync.config.app import App
+from gitsync.config.applying import ClusterRef
 from gitsync.config.fleets import targets_of
 from gitsync.config.names import can_be_fetched
 from gitsync.config.rendering import Helm
@@ -21,16 +22,19 @@ from gitsync.model.objects import ObjectId
 from gitsync.model.redact import mask_object, masking
 from gitsync.model.yamltext import dump_yaml
 from gitsync.state.key import KeyKeeper
+from gitsync.state.overview import Overview
 from gitsync.state.views import AppView
 
 _GIVE_CONFIG = "For its credentials, keys and clusters, start `gitsync ui` with -c FILE"
 
 
 class UserSources:
-    def __init__(self, setup: Setup, api: Api) -> None:
+    def __init__(self, setup: Setup, api: Api, overview: Overview) -> None:
+        self._overview = overview
         self._setup, self._api, self._others = setup, api, dict[object, Api]()
         configured = setup.settings
         self._apps = {it.name: it for app in configured.apps for it in targets_of(app, configured.clusters)}
+        self._refs = {each.cluster for each in self._apps.values()} | {it.ref for it in configured.clusters}
         self._turn = asyncio.Lock()
 
     @property
@@ -44,14 +48,20 @@ class UserSources:
         """A record is not trusted to name a kubeconfig, which can run programs."""
         if not view.status.target.cluster:
             return self._api
-        if not ((app := self._configured(view)) and (api := self.api_for(app.name))):
+        if not (api := self._api_at(view)):
             raise GitsyncError(
                 f"this app runs in another cluster, {view.status.target.cluster}. {_GIVE_CONFIG}"
             )
         return api
 
     def api_for(self, name: str) -> Api | None:
-        if not (name in self._apps and (ref := self._apps[name].cluster)):
+        views = (self._overview.find(name, each) for each in self._overview.places_of(name))
+        found = {self._api_at(each) for each in views if each}
+        return found.pop() if len(found) == 1 else None
+
+    def _api_at(self, view: AppView) -> Api | None:
+        ref = view.status.target.as_settings()["cluster"]
+        if not (isinstance(ref, ClusterRef) and ref in self._refs):
             return None
         if ref not in self._others:
             self._others[ref] = Api(Credentials(ref.kubeconfig or self._setup.kubeconfig, ref.context))
@@ -100,10 +110,9 @@ class UserSources:
         status, target, known = view.record.status, view.status.target, self._configured(view)
         if not (status.commit and status.history):
             raise GitsyncError("It has not been synced yet")
-        place = target.as_settings() | {
-            "cluster": known and known.cluster,
-            "helm": Helm(values_files=target.values),
-        }
+        place = target.as_settings() | {"helm": Helm(values_files=target.values)}
+        if not target.cluster:
+            place["cluster"] = None
         app = App(
             name=view.name, repo=target.repo, children=bool(status.children or status.lineage)
         ).model_copy(update=place)

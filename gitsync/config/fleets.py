@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar, cast
 
 from gitsync.config.app import App
 from gitsync.config.applying import Cluster
-from gitsync.config.checks import Fault, Location, app_faults
+from gitsync.config.checks import Fault, app_faults
 from gitsync.config.names import LABEL_RULE, OF_A_CLUSTER, is_dns_label, is_remote
 from gitsync.config.patterns import expand_pattern, with_texts
 from gitsync.config.stages import Member, Stage, count_of
@@ -19,8 +19,11 @@ MAX_TARGETS = 5000
 # A target's name is a label's value, and starts with the whole name of its app.
 MAX_NAME, MAX_APP_NAME = 63, 50
 
+# Where a target runs and what it may do are no part of a revision.
+OF_A_PLACE = ("namespace", "service_account", "allowed_namespaces", "depends_on", "decryption")
 _FILLED = (
-    *("path", "ref", "namespace", "service_account", "allowed_namespaces", "depends_on", "decryption"),
+    *OF_A_PLACE,
+    *("path", "ref"),
     *("include", "exclude", "helm", "kustomize", "patches", "substitute", "substitute_from"),
 )
 
@@ -87,8 +90,8 @@ def fleet_faults(app: App, clusters: Sequence[Cluster]) -> Iterator[Fault]:
     if len(slots) > MAX_TARGETS:
         yield ("stages" if app.stages else "clusters",), f"an app may have {MAX_TARGETS:,} targets; split it"
         return
-    yield from _selection_faults(app, slots, clusters)
-    found: dict[Location, str] = {}
+    found = dict(_selection_faults(app, slots, clusters))
+    twins: dict[str, Slot] = {}
     for index, stage in enumerate(app.stages or [None]):
         settings = in_stage(app, stage)
         for slot in (each for each in slots if each.stage == (stage.name if stage else "")):
@@ -96,6 +99,10 @@ def fleet_faults(app: App, clusters: Sequence[Cluster]) -> Iterator[Fault]:
             for location, cause in list(_unfilled(settings, slot.cluster)) or app_faults(target):
                 is_own = stage and location[0] in {*map(_alias, stage.overrides)}
                 found.setdefault(("stages", index, *location) if is_own else location, cause)
+            twin = twins.setdefault(target.model_dump_json(include={"cluster", *_FILLED}), slot)
+            if twin.stage != slot.stage:
+                cause = f"{twin.name} and {slot.name} would be the same objects; give one another namespace"
+                found.setdefault(("stages", index), cause)
     yield from found.items()
 
 
@@ -111,6 +118,9 @@ def _stage_faults(app: App) -> Iterator[Fault]:
             yield ("stages", index, "name"), f"{stage.name!r} is not a valid name; {LABEL_RULE}"
         elif names.index(stage.name) < index:
             yield ("stages", index, "name"), f"an earlier stage is also named {stage.name}"
+        if stage.overrides.get("cluster") and in_stage(app, stage).clusters is not None:
+            cause = "the stage has a selector in `clusters` too; list this cluster there, and select it"
+            yield ("stages", index, "cluster"), cause
         if stage.max_parallel is not None and not count_of(stage.max_parallel, 1):
             yield ("stages", index, "maxParallel"), "with 0 nothing would ever move; give at least 1"
     if names and app.children:
@@ -143,16 +153,24 @@ def _selection_faults(app: App, slots: Sequence[Slot], clusters: Sequence[Cluste
             yield ("stages",), f"two targets would be named {slot.name}; rename the stage or the cluster"
 
 
+def labels_in(settings: object) -> set[str]:
+    return {match["label"] for match in _placeholders(settings) if match["label"]}
+
+
+def _placeholders(value: object) -> list[re.Match[str]]:
+    found: list[re.Match[str]] = []
+
+    def note(text: str) -> str:
+        found.extend(OF_A_CLUSTER.finditer(text))
+        return text
+
+    with_texts(value, note)
+    return found
+
+
 def _unfilled(settings: App, cluster: Cluster | None) -> Iterator[Fault]:
     for name in _FILLED:
-        found: list[re.Match[str]] = []
-
-        def note(text: str, found: list[re.Match[str]] = found) -> str:
-            found.extend(OF_A_CLUSTER.finditer(text))
-            return text
-
-        with_texts(getattr(settings, name), note)
-        for match in found:
+        for match in _placeholders(getattr(settings, name)):
             if cluster is None:
                 yield (_alias(name),), f"{match[0]} needs a selector in `clusters`"
             elif match["label"] and match["label"] not in cluster.labels:

@@ -55,3 +55,4 @@ class Member(Section):
     follows: str | None = None  # the fleet's ref or range
     placement: int = 0  # in a stage, the decision that gave it its revision
     is_rollback: bool = False
+    is_stopped: bool = False  # it must not start on that revision

@@ -43,10 +43,11 @@ async def _dependency(
             commit in tip.parents for tip in overview.tips(view.state_namespace)
         )
         has_caught_up = bool(view.pinned_to) or is_old or overview.is_healthy_at(view, commit)
-    if view and not view.pinned_to and _is_in_one_set(runtime, app, name):
+    if view and _is_in_one_set(runtime, app, name):
         # Their charts may be in other sources, where no commit of ours tells how far they are.
         declared = (await family_of(runtime, runtime.registry.apps[name], is_command=True)).lineage
         has_caught_up &= status.lineage == declared and status.sync is SyncStatus.SYNCED
+        has_caught_up &= not view.pinned_to  # What a step has rolled back goes no further.
     if not (is_healthy and has_caught_up):
         for topic in (layout.REPO, (layout.APP, name), (layout.STAGES, fleet_of(name))):
             runtime.subscriptions.add(app.name, topic)

@@ -61,13 +61,14 @@ def declaration(situation: Situation, now: datetime) -> Closed | None:
 
 def stage(situation: Situation, now: datetime) -> Closed | None:
     """A process that has just taken over may not have heard of the stage's last decision yet."""
-    ours, recorded = situation.app.member, situation.record.status.member
-    if (
-        not (ours and recorded and 0 < ours.placement < recorded.placement)
-        or situation.record.status.left_behind
-    ):
+    ours, status = situation.app.member, situation.record.status
+    recorded = status.member.placement if status.member else 0
+    if ours and 0 < ours.placement < recorded and not status.left_behind:
+        because = "its stage has moved on"
+    elif ours and ours.is_stopped and recorded < ours.placement and situation.goal.is_new:
+        because = "this revision has failed on another target"
+    else:
         return None
-    because = "its stage has moved on"
     return Closed(because, refusal=f"not synced: {because}. See `gitsync status`")
 
 

@@ -11,10 +11,10 @@ from gitsync.config.app import App
 from gitsync.config.fleets import in_stage
 from gitsync.config.names import can_be_fetched
 from gitsync.controller import settings
-from gitsync.controller.comparisons import Comparisons
+from gitsync.controller.comparisons import RETRY_SECONDS, Comparisons
 from gitsync.controller.downgrades import refusal
 from gitsync.controller.family import family_of
-from gitsync.controller.placing import Placing, range_of
+from gitsync.controller.placing import Placing, range_of, settings_in
 from gitsync.controller.promotion import Condition, Rules, Seen, advance, with_head
 from gitsync.controller.stage_news import news_of
 from gitsync.engine.runtime import Runtime
@@ -66,7 +66,12 @@ class Promoter:
             after = Progress(stages=(StageProgress(name="", targets=tuple(fleet.targets)),))
         if after != before:
             await self._runtime.make_state_namespace()
-            await self._client.swap(encode_progress(after, name, self._client.namespace), body)
+            try:
+                await self._client.swap(encode_progress(after, name, self._client.namespace), body)
+            except GitsyncError:
+                if key:  # What was decided before still stands, and drift is still undone.
+                    await self._place(Placing(fleet, before, key))
+                raise
             parents = (await family_of(self._runtime, fleet.app, is_command=True)).parents
             for event in news_of(name, parents, before, after, now()):
                 self._runtime.emit(event)
@@ -87,10 +92,7 @@ class Promoter:
 
     async def _with_head(self, fleet: Fleet, progress: Progress, key: DigestKey) -> Progress:
         app = fleet.app
-        progress = progress.but(repo=urls.display(app.repo))
-        if not progress.counter:  # No target is given a placement that it has had.
-            records = [await self._runtime.store.read(name) for name in fleet.targets]
-            progress = progress.but(counter=max(1, *(_member(each).placement for each in records)))
+        progress = progress.but(repo=urls.display(app.repo), counter=progress.counter or 1)
         try:
             if (head := await self._head(fleet, progress.head)) is None:
                 return progress
@@ -98,7 +100,7 @@ class Promoter:
             return progress.but(error=clip(redact(str(error)), 1000))
         stored, names = dict(progress.settings), {}
         for stage in app.stages:
-            own = settings.settings_of(in_stage(app, stage))
+            own = settings_in(fleet, stage)
             name = names[stage.name] = settings.id_of(own, key)
             stored[name] = stored.get(name) or settings.encrypted(own, key)
         return with_head(progress.but(settings=stored, error=""), head.but(settings=names))
@@ -161,6 +163,8 @@ class Promoter:
         )
         if any(_has_passed_more(*pair) for pair in zip(after.stages, hoped.stages, strict=True)):
             times.append(moment + CONFIRM_AGAIN)
+        if comparisons.has_doubts:
+            times.append(moment + timedelta(seconds=RETRY_SECONDS))
         times += (each.requests.suspend.until for each in rules if each.requests.suspend)
         return after, min((each for each in times if each and each > moment), default=None)
 
@@ -188,7 +192,7 @@ class Promoter:
         for name, target in fleet.targets.items():
             stage = placing.progress.stage(fleet.slots[name].stage)
             placement = stage.placed.get(name) if stage else None
-            made_from[name] = id(target), target, placement and placement.id
+            made_from[name] = id(target), target, placement
             if name in fleet.placed and earlier.get(name) == made_from[name]:
                 app: App | None = fleet.placed[name]
             elif stage and placement:
@@ -207,11 +211,12 @@ class Promoter:
             self._runtime.registry.replace_targets()
 
     def _look_ahead(self, placing: Placing) -> None:
-        """One target of each stage works out what the revision that waits would do."""
+        """For each distinct input, one target works out what the revision that waits would do."""
         fleet, progress, upcoming = placing.fleet, placing.progress, {}
-        for stage in progress.stages:
+        for group in fleet.alike:
+            stage = progress.stage(fleet.slots[group[0]].stage) or StageProgress(name="")
             candidate = progress.candidate(stage.offered) or progress.head
-            name = next((each for each in stage.targets if each in fleet.placed), None)
+            name = next((each for each in group if each in fleet.placed), None)
             if (
                 candidate
                 and candidate.id > stage.revision

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from gitsync.config.stages import Stage, count_of
-from gitsync.model.commit import short
 from gitsync.state.requests import Promotion, Requests
 from gitsync.state.stages import LATE, Awaits, Candidate, Placement, Progress, StageProgress, Step
 
@@ -45,8 +44,9 @@ class Rules:
     is_suspended: bool = False
 
 
-# Whether a stage's objects are the same under two candidates. None while that is being worked out.
-Sameness = Callable[[str, int, int], bool | None]
+# Whether a stage's objects are the same under two candidates. None while that is being worked out,
+# and the cause where it cannot be.
+Sameness = Callable[[str, int, int], bool | str | None]
 
 
 def with_head(progress: Progress, head: Candidate) -> Progress:
@@ -60,12 +60,23 @@ def with_head(progress: Progress, head: Candidate) -> Progress:
 def advance(
     progress: Progress, rules: Sequence[Rules], seen: Mapping[str, Seen], same: Sameness, now: datetime
 ) -> Progress:
+    # No target is given a placement that it has had, even if our progress was lost or restored.
+    counter = max([progress.counter, *(each.placement for each in seen.values())])
+    progress = _with_successors(progress.but(counter=counter), [each.stage.name for each in rules])
     stages: list[StageProgress] = []
     for each in rules:
         walk = _Walk(progress, each, stages[-1] if stages else None, seen, same, now)
         stages.append(walk.run())
         progress = progress.but(counter=walk.counter)
     return _trimmed(progress.but(stages=tuple(stages)))
+
+
+def _with_successors(progress: Progress, names: Sequence[str]) -> Progress:
+    """A new stage may be a stopped one under another name, so it first asks for approval."""
+    gone = (each for each in progress.stages if each.name not in names)
+    stopped = next((it.name for it in gone if it.rejected or it.replaces or it.awaits is Awaits.RESUME), "")
+    new = [StageProgress(name=name, replaces=stopped) for name in names if not progress.stage(name)]
+    return progress.but(stages=(*progress.stages, *new)) if stopped else progress
 
 
 def _trimmed(progress: Progress) -> Progress:
@@ -101,7 +112,7 @@ class _Walk:
         stage = progress.stage(rules.stage.name) or StageProgress(name=rules.stage.name)
         self._stage = stage.but(
             targets=tuple(rules.targets),
-            is_manual=rules.stage.approval == "manual",
+            is_manual=rules.stage.approval == "manual" or bool(stage.replaces),
             placed={name: each for name, each in stage.placed.items() if name in self._seen},
         )
         self._holds: tuple[Awaits, str] | None = None  # why it does not take what is offered
@@ -114,6 +125,7 @@ class _Walk:
             self._take()
             self._pass_if_soaked()
             self._let_in()
+        self._stop_the_unstarted()
         awaits, text = self._awaited()
         until = self._soak_end() if awaits is Awaits.SOAK else None
         return self._stage.but(awaits=awaits, waiting_for=text, until=until, offered=self._offered())
@@ -154,14 +166,18 @@ class _Walk:
             return
         stage, name = self._stage, self._short(offered)
         is_same = self._same(stage.revision, offered) if stage.revision else False
-        if is_same:
+        if is_same is True:
             self._change(revision=offered, rejected=0)
         elif is_same is None and stage.awaits is Awaits.APPROVAL:
             self._holds = stage.awaits, f"approval of {name}"
         elif is_same is None or self._is_busy():
             self._holds = Awaits.ROLLOUT, f"the rollout of {name}"
-        elif stage.rejected and self._same(stage.rejected, offered) is not False:
-            self._holds = Awaits.FIX, f"a fix: {name} is the same here as the revision that was rolled back"
+        elif stage.rejected and (is_no_fix := self._same(stage.rejected, offered)) is not False:
+            relation = "is the same here as" if is_no_fix is True else "has not been compared with"
+            cause = f": {is_no_fix}" if isinstance(is_no_fix, str) else ""
+            self._holds = Awaits.FIX, f"a fix: {name} {relation} the revision that was rolled back{cause}"
+        elif stage.replaces:
+            self._holds = Awaits.APPROVAL, f"approval of {name}, as stage {stage.replaces} had been stopped"
         elif stage.is_manual:
             self._holds = Awaits.APPROVAL, f"approval of {name}"
         else:
@@ -179,8 +195,8 @@ class _Walk:
                 self._step(wanted.id, "rollback", request.by)
                 passed = tuple(each for each in stage.passed if each <= wanted.id)
                 self._change(rejected=max(stage.revision, stage.rejected), passed=passed)
-        elif wanted.id > stage.revision and (request.how == "hotfix" or self._is_cleared(wanted.id)):
-            if request.how == "approved" and self._is_busy():
+        elif wanted.id > stage.revision:
+            if request.how == "approved" and (self._is_busy() or not self._is_cleared(wanted.id)):
                 return False
             self._step(wanted.id, request.how, request.by)
         return True
@@ -203,7 +219,7 @@ class _Walk:
                 else [each for each in older if each.has_passed][:1]
             ),
         )
-        self._change(revision=candidate, steps=steps, rejected=0, placed_at=self._now)
+        self._change(revision=candidate, steps=steps, rejected=0, replaces="", placed_at=self._now)
 
     def _let_in(self) -> None:
         stage, limit = self._stage, self._rules.stage.max_parallel
@@ -219,16 +235,32 @@ class _Walk:
         ]
         # What has failed before is the first to try the next revision.
         outside.sort(key=lambda name: self._seen[name].condition is not Condition.FAILED)
-        if step.how != "rollback":
-            is_withdrawn = step.how != "hotfix" and not (has_passed or self._is_still_cleared())
-            if is_withdrawn or self._with(Condition.FAILED):
-                return
-            if limit is not None:
-                under_way = len(self._with(Condition.PROGRESSING, Condition.STUCK))
-                outside = outside[: max(count_of(limit, len(self._seen)) - under_way, 0)]
+        if self._is_stopped():
+            return
+        if step.how != "rollback" and limit is not None:
+            if self._with(Condition.UNREACHABLE) and self._lacks_clusters() and not has_passed:
+                return  # The revision itself may take clusters offline.
+            under_way = len(self._with(Condition.PROGRESSING, Condition.STUCK))
+            outside = outside[: max(count_of(limit, len(self._seen)) - under_way, 0)]
         if outside:
             self._place(outside, step.id, stage.revision, is_rollback=step.how == "rollback")
             self._change(placed_at=self._now)
+
+    def _is_stopped(self) -> bool:
+        stage = self._stage
+        if not stage.steps or (how := stage.steps[0].how) == "rollback":
+            return False
+        is_withdrawn = how != "hotfix" and not (stage.revision in stage.passed or self._is_still_cleared())
+        return is_withdrawn or bool(self._with(Condition.FAILED))
+
+    def _stop_the_unstarted(self) -> None:
+        """A target may wait days for its window, and its revision fail elsewhere meanwhile."""
+        placed, is_stopped = dict(self._stage.placed), self._is_stopped()
+        for name in filter(self._is_inside, self._seen):
+            has_started = self._seen[name].placement == placed[name].id
+            if placed[name].is_stopped != (is_stopped and not has_started):
+                placed[name] = placed[name].but(is_stopped=not placed[name].is_stopped)
+        self._change(placed=placed)
 
     def _place(self, names: Sequence[str], step: int, candidate: int, is_rollback: bool = False) -> None:
         placement = Placement(id=self._next_id(), step=step, candidate=candidate, is_rollback=is_rollback)
@@ -328,13 +360,14 @@ class _Walk:
         name, end = self._short(self._stage.revision), self._soak_end()
         if end and self._rules.stage.soak:
             return Awaits.SOAK, f"the soak of {name}, until {end:%Y-%m-%d %H:%M:%S} UTC"
+        is_left = self._behind() or any(each.is_stopped for each in self._stage.placed.values())
+        if is_left and self._earlier and self._is_stopped():
+            return Awaits.FIX, f"a fix: {name} has since failed in stage {self._earlier.name}"
         if self._lacks_clusters():
             return Awaits.CLUSTER, f"{name} to reach {self._named(self._unreachable())}"
         if unready := self._with(Condition.STUCK) or self._with(Condition.PROGRESSING):
             done = f" ({len(self._with(Condition.HEALTHY))} of {len(self._seen)} are)" * (len(self._seen) > 1)
             return Awaits.ROLLOUT, f"{name} to be healthy{done} on {self._named(unready)}"
-        if self._behind() and self._earlier and not self._is_still_cleared():
-            return Awaits.FIX, f"a fix: {name} has since failed in stage {self._earlier.name}"
         return Awaits.ROLLOUT, f"the rollout of {name}"
 
     def _named(self, targets: Sequence[str]) -> str:
@@ -343,8 +376,7 @@ class _Walk:
         return ", ".join(targets[:MAX_NAMED]) + more + (f": {cause}" if cause else "")
 
     def _short(self, candidate: int) -> str:
-        commit = self._progress.commit(candidate)
-        return short(commit.revision if commit else "")
+        return self._progress.name_of(candidate)
 
     def _next_id(self) -> int:
         self.counter += 1

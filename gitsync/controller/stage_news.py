@@ -86,6 +86,6 @@ def _alerts(
         is_another or (stage.awaits, stage.step) != (was.awaits, was.step)
     ):
         text = f"stage {stage.name} waits for {stage.waiting_for}"
-        if stage.awaits is Awaits.APPROVAL and (commit := progress.commit(stage.offered)):
-            text += f". Run `gitsync promote {app} --stage {stage.name} --revision {short(commit.revision)}`"
+        if stage.awaits is Awaits.APPROVAL and (name := progress.name_of(stage.offered)):
+            text += f". Run `gitsync promote {app} --stage {stage.name} --revision {name}`"
         yield _subject(stage, progress), text

@@ -211,7 +211,8 @@ def _membership(status: Status, found: Findings) -> Membership | None:
         if goal.error
         else goal.desired and goal.desired.digest == status.render
     )
-    is_healthy = status.is_applied and status.health is Health.HEALTHY and not status.pin
+    is_synced = status.is_applied and status.sync is SyncStatus.SYNCED
+    is_healthy = is_synced and status.health is Health.HEALTHY and not status.pin
     is_unbroken = before.applied_render == status.applied_render and not before.left_behind
     return Membership(
         stage=member.stage,

@@ -33,7 +33,7 @@ class Offer(NamedTuple):
 
     @property
     def arguments(self) -> str:
-        options = (("--stage", self.stage), ("--revision", self.revision.removeprefix("sha256:")[:12]))
+        options = (("--stage", self.stage), ("--revision", self.revision))
         return "".join(f" {name} {value}" for name, value in options if value)
 
 
@@ -47,7 +47,7 @@ def offers(operator: Operator, stage: str = "") -> list[Offer]:
             known.requests.suspension(operator.now),
             known.progress.is_manual or known.progress.rejected,
         )
-        wanted = [Offer("promote", stage, known.offered.revision)] if known.offered and waits else []
+        wanted = [Offer("promote", stage, known.offered_name)] if known.offered and waits else []
         is_held = (is_suspended and not view.requests.suspension(operator.now)) or known.progress.rejected
     else:
         is_suspended = view.requests.suspension(operator.now)

@@ -1,8 +1,10 @@
 """A request, judged against the app's state and ready to be written."""
 
+import asyncio
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import NamedTuple
 
 from gitsync.cluster.api import Api
@@ -13,6 +15,7 @@ from gitsync.state.client import StateClient
 from gitsync.state.record import Stored, Waiting
 from gitsync.state.requests import Sort, put_request
 
+AT_ONCE = 20
 # They differ each time that the same thing is asked.
 _OF_THE_MOMENT = {"id", "since", "until", "by", "reason"}
 
@@ -46,8 +49,11 @@ class Operation:
 
     async def carry_out(self, api: Api, state_namespace: str) -> None:
         client = StateClient(api, CONFIG_MAPS, state_namespace)
-        for each in self.writes:
-            await put_request(client, *each)
+        # The order matters from one sort to the next, and within a handover.
+        for sort, writes in groupby(self.writes, lambda each: each.sort):
+            todo, size = list(writes), 1 if sort == "adopt" else AT_ONCE
+            for start in range(0, len(todo), size):
+                await asyncio.gather(*(put_request(client, *each) for each in todo[start : start + size]))
 
 
 async def user_of(api: Api) -> str:

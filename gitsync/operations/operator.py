@@ -14,7 +14,7 @@ from gitsync.operations.operation import Operation, Write
 from gitsync.operations.revisions import described, earlier_step, to_promote, to_return_to
 from gitsync.state.overview import Overview
 from gitsync.state.requests import Adoption, Approval, Pin, Promotion, Resumption, Suspension, Trigger
-from gitsync.state.views import AppView, StageView
+from gitsync.state.views import AppView, StageView, waiting_in
 
 MAX_REASON_LENGTH = 500
 
@@ -39,7 +39,7 @@ class Operator:
                 Write(each.name, "trigger", trigger.but(render=render or "none") if is_bound else trigger)
             )
         what = f"sync {view.name}{' and rerun its failed Jobs' if rerun else ''}"
-        waiting = [each.status.waiting for each in view.members if each.status.waiting and not each.is_staged]
+        waiting = list(waiting_in([each for each in view.members if not each.is_staged]).values())
         will = f"The daemon will fetch and {what}, and retry what has failed"
         return Operation(will, f"Asked the daemon to {what}", writes, self._delays(), view.revision, waiting)
 
@@ -85,7 +85,7 @@ class Operator:
         if not ended:
             nothing = f"{subject} is not suspended{'' if keep_pin else ' or pinned'}; nothing changed"
             return Operation(nothing, nothing, writes, notes)
-        waiting = [each.status.waiting for each in apps if each.status.waiting]
+        waiting = list(waiting_in(apps).values())
         will = f"{subject} will no longer be {' or '.join(ended)}" + (
             f". Next in line is {described(each.commit for each in waiting)}" if waiting else ""
         )
@@ -168,7 +168,7 @@ class Operator:
             f"Promoted {described([commit])} to stage {stage} of {view.name}{how}",
             [Write(view.name, "promote", promotion, stage)],
             self._stage_delays(entered),
-            lets_in=[entered.waiting] if entered.waiting and entered.waiting.commit == commit else [],
+            lets_in=[each for each in entered.waiting if each.commit == commit],
         )
 
     def adopt(self, back: bool = False) -> Operation:

@@ -52,8 +52,11 @@ def to_promote(view: AppView, stage: StageView, wanted: str | None, is_hotfix: b
     progress, name = stage.of_fleet, stage.name
     index = view.stages.index(stage)
     earlier = view.stages[index - 1].progress if index else None
+    sha, _, number = (wanted or "").partition("+")
     known = [
-        each for each in progress.candidates if name in each.settings and _is_named(each.commit, wanted or "")
+        each
+        for each in progress.candidates
+        if name in each.settings and _is_named(each.commit, sha) and number in ("", str(each.id))
     ]
     if wanted and len({each.commit.revision for each in known}) != 1:
         problem = "matches several revisions" if known else "is not among the recent revisions"
@@ -61,11 +64,11 @@ def to_promote(view: AppView, stage: StageView, wanted: str | None, is_hotfix: b
             f"{wanted} {problem} of {view.name}. If it is new, run `gitsync trigger {view.name}`"
         )
     if not (newer := [each for each in known if each.id > stage.progress.revision]):
-        if wanted and stage.commit and not _is_named(stage.commit, wanted):
+        if wanted and stage.commit and not _is_named(stage.commit, sha):
             raise GitsyncError(
                 f"stage {name} has a later revision. `gitsync rollback {view.name} --stage {name}` goes back"
             )
-        raise GitsyncError(f"stage {name} already has {short(wanted) or 'the newest revision'}")
+        raise GitsyncError(f"stage {name} already has {short(sha) or 'the newest revision'}")
     cleared = [each for each in newer if is_hotfix or earlier is None or each.id in earlier.passed]
     if earlier and not cleared:
         state = f", which waits for {earlier.waiting_for}" if earlier.waiting_for else ""
@@ -77,7 +80,8 @@ def to_promote(view: AppView, stage: StageView, wanted: str | None, is_hotfix: b
         raise GitsyncError(
             f"{short(cleared[-1].commit.revision)} was rolled back. To try it again, name it with --revision"
         )
-    return cleared[-1]
+    # Settings that came after the commit was reviewed do not ride along.
+    return cleared[0] if wanted and not is_hotfix else cleared[-1]
 
 
 def described(commits: Iterable[Commit]) -> str:

@@ -5,7 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Literal
 
-from gitsync.model.commit import Commit
+from gitsync.model.commit import Commit, short
 from gitsync.model.objects import Json
 from gitsync.state import layout
 from gitsync.state.record import Stored
@@ -41,6 +41,7 @@ class Placement(Stored):
     step: int
     candidate: int
     is_rollback: bool = False
+    is_stopped: bool = False  # the revision failed elsewhere before this target started on it
 
 
 class Awaits(StrEnum):
@@ -65,6 +66,7 @@ class StageProgress(Stored):
     placed_at: datetime | None = None
     passed: tuple[int, ...] = ()  # oldest first
     rejected: int = 0  # rolled back, so only a newer revision that differs may come
+    replaces: str = ""  # a stage that was suspended or rolled back when this one came in its place
     handled: str = ""  # the last request
 
     awaits: Awaits = Awaits.NOTHING
@@ -98,6 +100,13 @@ class Progress(Stored):
 
     def commit(self, candidate: int) -> Commit | None:
         return found.commit if (found := self.candidate(candidate)) else None
+
+    def name_of(self, candidate: int) -> str:
+        """A commit's first candidate goes by its name. Those with later settings add their number."""
+        if (commit := self.commit(candidate)) is None:
+            return ""
+        first = next(each for each in self.candidates if each.commit.revision == commit.revision)
+        return short(commit.revision) + ("" if first.id == candidate else f"+{candidate}")
 
     def stage(self, name: str) -> StageProgress | None:
         return next((each for each in self.stages if each.name == name), None)

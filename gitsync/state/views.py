@@ -1,8 +1,10 @@
 """One app, or one stage, with all that is recorded and asked of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gitsync.config.names import fleet_of
+from gitsync.model.changes import Action
 from gitsync.model.commit import Commit
 from gitsync.model.errors import UsageError
 from gitsync.model.objects import Json, ObjectId
@@ -107,10 +109,15 @@ class AppView:
         return {*self.status.queued, *intended} - self.unready().keys()
 
     def waiting(self) -> list[tuple[str, Waiting]]:
-        """The commits that wait, each with the stage that it waits to enter, if any."""
-        first = next(filter(None, (each.status.waiting for each in self.members)), None)
-        found = [(each.name, each.waiting) for each in self.stages] or [("", first)]
-        return [(stage, waiting) for stage, waiting in found if waiting]
+        """The commits that wait, each with the stage or the target that it waits to enter, if any."""
+        found = []
+        for stage, targets in [(each.name, each.targets) for each in self.stages] or [("", (*self.members,))]:
+            distinct = waiting_in(targets)
+            for name, waiting in distinct.items():
+                found.append(
+                    (stage if len(distinct) == 1 else f"{stage} ({name})" if stage else name, waiting)
+                )
+        return found
 
     def steps(self) -> list[tuple[str, Step]]:
         """Of all its stages, newest first."""
@@ -172,9 +179,12 @@ class StageView:
         return self.of_fleet.commit(self.progress.offered)
 
     @property
-    def waiting(self) -> Waiting | None:
-        """What the next revision would do, as its first target has worked out."""
-        return next(filter(None, (each.status.waiting for each in self.targets)), None)
+    def offered_name(self) -> str:
+        return self.of_fleet.name_of(self.progress.offered)
+
+    @property
+    def waiting(self) -> list[Waiting]:
+        return list(waiting_in(self.targets).values())
 
     @property
     def health(self) -> Health:
@@ -194,6 +204,21 @@ class StageView:
             "health": self.health.value,
             "targets": [each.as_json() for each in self.targets],
         }
+
+
+def waiting_in(targets: Sequence[AppView]) -> dict[str, Waiting]:
+    """For one target of each render. What would fail comes first, then what would delete."""
+
+    def urgency(name: str) -> tuple[bool, bool]:
+        return not found[name].error, all(
+            each.action is not Action.PRUNE for each in found[name].changes or ()
+        )
+
+    found = {each.name: each.status.waiting for each in targets if each.status.waiting}
+    distinct: dict[object, str] = {}
+    for name in sorted(found, key=urgency):
+        distinct.setdefault((found[name].render, found[name].error), name)
+    return {name: found[name] for name in distinct.values()}
 
 
 def _waiting_json(waiting: Waiting) -> Json:

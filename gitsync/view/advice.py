@@ -67,7 +67,7 @@ def conditions(view: AppView, now: datetime) -> Iterator[str]:
         fate = ", and would fail" if waiting.error else ""
         yield f"{short(waiting.commit.revision)}{subject}{author} waits{fate}: {waiting.because}"
     for stage in view.stages:
-        if (waiting := stage.waiting) and waiting.error:
+        if stage.waiting and (waiting := stage.waiting[0]).error:
             yield f"{short(waiting.commit.revision)} would fail in stage {stage.name}"
     if left := [each.name for each in view.targets if each.status.left_behind]:
         yield f"Left behind, with their objects: {', '.join(left)}"
@@ -125,7 +125,7 @@ def _next_for_fleet(view: AppView, now: datetime) -> str:
     for stage in view.stages:
         awaits, where = stage.progress.awaits, f"{view.name} --stage {stage.name}"
         if awaits is Awaits.APPROVAL and stage.offered:
-            return f"`gitsync promote {where} --revision {short(stage.offered.revision)}` lets it in"
+            return f"`gitsync promote {where} --revision {stage.offered_name}` lets it in"
         if stage.requests.suspension(now):
             return f"`gitsync resume {where}` lets the stage move again"
         if awaits is Awaits.FIX:

@@ -142,7 +142,7 @@ def test_settings_walk_the_stages_too_and_lost_progress_moves_nothing(project):
         succeeds(project, "promote", APP, "--stage", "prod")
         arrives(project, commit)
         configure("new")
-        stage_when(project, "prod", "approval")
+        stage_when(project, "prod", f"approval of {commit[:7]}+")
         assert values() == [{"key": "new"}, {"key": "old"}]
     assert "new" not in project.get("ConfigMap", "gitsync-stages-app")["data"]["stages"].split('"')
 
@@ -153,19 +153,94 @@ def test_settings_walk_the_stages_too_and_lost_progress_moves_nothing(project):
         eventually(lambda: values() == [{"key": "new"}, {"key": "old"}])
 
 
+def test_settings_that_come_after_a_review_do_not_ride_along(project):
+    def configure(text):
+        two_stages(project, prod={"approval": "manual"}, places=places, substitute={"TEXT": text})
+
+    places = Places(project, "staging", "prod")
+    configure("reviewed")
+    commit = project.commit(settings("${TEXT}"))
+    with project.daemon():
+        stage_when(project, "prod", "approval")
+        configure("later")
+        name = stage_when(project, "prod", f"approval of {commit[:7]}+")["waitingFor"].split()[-1]
+        succeeds(project, "promote", APP, "--stage", "prod", "--revision", commit)
+        stage_when(project, "prod", name, healthyRevision=commit)
+        assert places.get("prod", "ConfigMap", "settings")["data"] == {"key": "reviewed"}
+        succeeds(project, "promote", APP, "--stage", "prod", "--revision", name)
+        eventually(lambda: places.get("prod", "ConfigMap", "settings")["data"] == {"key": "later"})
+
+
+def test_labels_walk_the_stages_and_each_overlay_shows_what_waits(project):
+    def configure(key, **labels):
+        stages = [{"name": "prod", "clusters": {}, "approval": "manual", "path": f"{{label.{key}}}"}]
+        clusters = [places.cluster(name, **{key: value}) for name, value in labels.items()]
+        project.configure(
+            {"name": APP, "stages": stages}, namespace=None, interval="0.2s", settings={"clusters": clusters}
+        )
+
+    places = Places(project, "a", "b")
+    configure("region", a="eu", b="us")
+    release(project, "1", "eu")
+    first = release(project, "2", "us")
+    with project.daemon():
+        stage_when(project, "prod", "approval")
+        succeeds(project, "promote", APP, "--stage", "prod")
+        arrives(project, first)
+
+        configure("zone", a="eu", b="eu")
+        stage_when(project, "prod", f"approval of {first[:7]}+")
+        project.cluster.delete("Deployment", "web", places.namespaces["b"])
+        places.reaches("b", "2")
+
+        configure("zone", a="eu", b="us")
+        broken = project.repo.commit({"us/broken.yaml": "a: ["})
+        eventually(lambda: f"{broken[:7]} would fail in stage prod" in project.command("status").out)
+
+
+def test_a_revision_that_fails_in_staging_does_not_enter_when_a_target_is_let_go(project):
+    places = two_stages(project)
+    first = release(project, "1")
+    with project.daemon() as daemon:
+        arrives(project, first)
+        succeeds(project, "suspend", "app.prod")
+        second = release(project, "2")
+        stage_when(project, "prod", "it is suspended", revision=second)
+        succeeds(project, "rollback", APP, "--stage", "staging")
+        stage_when(project, "prod", "has since failed in stage staging")
+        succeeds(project, "resume", "app.prod")
+        project.cluster.delete("Deployment", "web", places.namespaces["prod"])
+        places.reaches("prod", "1")
+        let_it_poll(daemon, 3)
+        assert places.tag("prod") == "1"
+        arrives(project, release(project, "3"))
+
+
+def test_a_soak_starts_only_once_a_held_prune_is_done(project):
+    two_stages(project)
+    with project.daemon():
+        arrives(project, project.commit(*(config_map(f"map-{n}") for n in range(30))))
+        project.commit(config_map("map-0"))
+        eventually(lambda: project.record("app.staging").status.sync == "Held")
+        assert project.record("app.staging").status.member.healthy_since is None
+
+
 def test_an_app_that_gains_stages_keeps_its_objects_and_its_revision(project):
     places = Places(project, "staging", "prod")
     project.configure(namespace=places.namespaces["prod"], interval="0.2s")
-    first = release(project, "1")
+    hook = job("migrate", annotations={"argocd.argoproj.io/hook": "PreSync"})
+    first = project.commit(deployment("web", "1"), hook)
     with project.daemon() as daemon:
         healthy_at(project, first)
         uid = places.get("prod")["metadata"]["uid"]
+        run = places.get("prod", "Job", "migrate")["metadata"]["uid"]
         two_stages(project, {"soak": "1h"}, places=places)
         stage_when(project, "staging", "the soak")
         release(project, "2")
         healthy_at(project, first, "app.prod")
         eventually(lambda: project.record(APP) is None)
         assert (places.get("prod")["metadata"]["uid"], places.tag("prod")) == (uid, "1")
+        assert places.get("prod", "Job", "migrate")["metadata"]["uid"] == run
         assert complaints(daemon) == []
 
 

@@ -116,7 +116,8 @@ class World:
         for index, stage in enumerate(self.progress.stages):
             for name, placement in stage.placed.items():
                 target = self.targets[name]
-                if placement.id != target.placement and not target.is_lost and self.random.random() < 0.7:
+                is_free = not (target.is_lost or placement.is_stopped)
+                if placement.id != target.placement and is_free and self.random.random() < 0.7:
                     content, target.placement = self.content(placement.candidate, index), placement.id
                     if content != target.content:
                         target.content, target.healthy_since = content, None
@@ -143,7 +144,7 @@ class World:
     def check(self, before, seen):
         for index, (rule, stage) in enumerate(zip(self.stages, self.progress.stages, strict=True)):
             was = before.stage(stage.name)
-            moved = [name for name, each in stage.placed.items() if not was or was.placed.get(name) != each]
+            moved = [name for name, each in stage.placed.items() if each.id > before.counter]
             for candidate in {*stage.passed} - {*(was.passed if was else ())}:
                 assert not self.blind_for
                 assert self.content(candidate, index) in self.soaked[index]

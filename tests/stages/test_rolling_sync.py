@@ -1,5 +1,5 @@
-from tests.daemon.helpers import complaints, status_when
-from tests.stages.helpers import Places
+from tests.daemon.helpers import complaints, let_it_poll, status_when
+from tests.stages.helpers import Places, succeeds
 from tests.support.manifests import config_map, deployment
 from tests.tree.helpers import argo, with_root
 
@@ -45,7 +45,13 @@ def test_each_step_waits_until_those_before_are_healthy_with_the_change(project)
         status_when(project, "prod-1", "it depends on app dev-1")
         status_when(project, "prod-2", "it depends on app")
         assert [places.tag(each) for each in places.namespaces] == ["1", "1", "crash", None]
+        succeeds(project, "rollback", "dev-1")
+        places.reaches("dev-1", "1")
+        status_when(project, "dev-1", health="Healthy")
+        let_it_poll(daemon, 6)
+        assert places.tag("prod-1") == "1"
         commit("2")
+        succeeds(project, "resume", "dev-1")
         places.reaches("prod-2", "2")
         assert [places.tag(each) for each in places.namespaces] == ["2", "2", "2", None]
         assert complaints(daemon) == []

@@ -89,6 +89,12 @@ def test_a_pattern_gives_each_directory_its_stages():
         ("stages:\n- {name: a, maxParallel: 0}", 8, "at least 1"),
         ("stages:\n- {name: a, maxUnavailable: some}", 8, "a share"),
         ("stages: [{name: a}]\nchildren: true", 8, "declares no apps"),
+        ("clusters: {}\nstages:\n- {name: a, cluster: {context: x}}", 9, "has a selector in `clusters` too"),
+        (
+            "stages:\n- {name: a, cluster: {context: us-1}}\n- {name: b, clusters: {}}",
+            9,
+            "shop.a and shop.us-1 would be the same objects",
+        ),
         ("stages: [{name: eu-1}, {name: b, clusters: {}}]", 7, "two targets would be named shop.eu-1"),
     ],
 )

@@ -95,7 +95,7 @@ def test_an_app_is_handed_over_and_back_with_no_object_replaced(argocd, repo, tm
         argo_cd_sees("shop", second)
         third = commit("3")
         eventually(
-            lambda: any(each.object.kind == "ConfigMap" for each in project.record("shop").status.pending)
+            lambda: (waiting := project.record("shop").status.waiting) and waiting.commit.revision == third
         )
         argo_cd_sees("shop", third)
         assert value_of("shop") == "3"

@@ -51,15 +51,15 @@ async def complete_inventory(
     absent = [
         each
         for key, each in desired.objects.items()
-        if key.type == kinds.JOB
-        and not (key in found.inventory or each.hook or ctx.live.get(each.resource, key))
+        if key not in found.inventory
+        and (each.hook or (key.type == kinds.JOB and not ctx.live.get(each.resource, key)))
     ]
     earlier, runs = await ownership.entries_of_others(ctx, [each.id for each in absent]), {}
     for job in absent:
-        # A Job that cleaned itself up leaves no trace but in a record.
-        if (entry := earlier.get(job.id)) and entry.run and not entry.hook:
+        # That a hook has run, or a Job that cleaned itself up, is known only from a record.
+        if (entry := earlier.get(job.id)) and (entry.hook if job.hook else entry.run and not entry.hook):
             runs[job.id] = entry._replace(prune=None)
-        elif found.rebuilt and "ttlSecondsAfterFinished" in (job.body.get("spec") or ()):
+        elif found.rebuilt and not job.hook and "ttlSecondsAfterFinished" in (job.body.get("spec") or ()):
             runs[job.id] = Entry(job.resource.version, job.resource.plural, run=Run(job.run_key, "started"))
     return (
         Found({**found.inventory, **runs}, found.searched, found.rebuilt, found.released) if runs else found
