@@ -22,8 +22,9 @@ def check(
 ) -> None:
     """Check a configuration, what it needs here, and your rights in the cluster.
 
-    Exits 2 if the configuration is wrong, and 1 if a right is missing or an image's marker is wrong. A
-    missing secret or program is a warning, as the daemon may run elsewhere.
+    Exits 2 if the configuration is wrong, and 1 on a problem: a missing right, a wrong marker for an image,
+    or a cluster that is too old. A missing secret or program is a warning, as the daemon may run elsewhere. A
+    note says what degrades without an optional right. No app is rendered, so only common kinds are checked.
     """
     from gitsync.cli.check_needs import Finding, local_findings
     from gitsync.cli.check_rights import cluster_findings

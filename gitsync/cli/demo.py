@@ -25,7 +25,8 @@ def demo(
 ) -> None:
     """Watch gitsync work, on a throwaway cluster and repository.
 
-    It touches a real cluster only if given --kubeconfig, and removes everything when it ends.
+    It touches a real cluster only if given --kubeconfig, and removes everything when it ends. Exits 1 if a
+    check of --once fails.
     """
     import secrets
 

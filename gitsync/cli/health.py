@@ -23,7 +23,10 @@ def health(
     ],
     output: TextOrJson = "text",
 ) -> None:
-    """Say whether each object in a file is healthy, and why not. Needs no cluster."""
+    """Say whether each object in a file is healthy, and why not. Needs no cluster.
+
+    Exits 0 if all are Healthy or Suspended; 1 if not, or if there are none; 2 if the file cannot be opened.
+    """
     objects = _read(file)
     verdicts = _assess_all(objects)
     judged = list(zip(objects, verdicts, strict=True))

@@ -17,7 +17,10 @@ def trigger(
     context: options.Context = None,
     state_namespace: options.StateNamespace = None,
 ) -> None:
-    """Ask the daemon to fetch and sync an app now."""
+    """Ask the daemon to fetch and sync an app now.
+
+    The sync still waits for a suspension, a window or a dependency. Exits 1 if no daemon has the app.
+    """
     from gitsync.cli.records import Where, operate
 
     where = Where(kubeconfig, context, state_namespace, namespace, config)
@@ -28,7 +31,12 @@ def suspend(
     app: options.AppName,
     seconds: Annotated[
         float | None,
-        typer.Option("--for", metavar="DURATION", parser=options.seconds, help="By default until resumed."),
+        typer.Option(
+            "--for",
+            metavar="DURATION",
+            parser=options.seconds,
+            help="How long; by default until it is resumed.",
+        ),
     ] = None,
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Shown by status.", show_default=False)] = "",
     stage: options.Stage = "",
@@ -38,7 +46,10 @@ def suspend(
     context: options.Context = None,
     state_namespace: options.StateNamespace = None,
 ) -> None:
-    """Stop syncing an app and reverting its drift."""
+    """Stop syncing an app and reverting its drift.
+
+    Drift and waiting commits are still shown.
+    """
     from gitsync.cli.records import Where, operate
 
     where = Where(kubeconfig, context, state_namespace, namespace, config)
@@ -70,7 +81,10 @@ def approve(
     context: options.Context = None,
     state_namespace: options.StateNamespace = None,
 ) -> None:
-    """Let a held prune delete exactly the objects it holds now."""
+    """Let a held prune delete exactly the objects it holds now.
+
+    Exits 1 if nothing is held.
+    """
     from gitsync.cli.records import Where, operate
 
     where = Where(kubeconfig, context, state_namespace, namespace, config)
@@ -95,7 +109,10 @@ def promote(
     context: options.Context = None,
     state_namespace: options.StateNamespace = None,
 ) -> None:
-    """Approve one revision for a stage, once it has passed the stage before."""
+    """Approve one revision for a stage, once it has passed the stage before.
+
+    Exits 1 if it has not, or if the stage already has it.
+    """
     from gitsync.cli.records import Where, operate
 
     where = Where(kubeconfig, context, state_namespace, namespace, config)
@@ -115,7 +132,10 @@ def rollback(
     context: options.Context = None,
     state_namespace: options.StateNamespace = None,
 ) -> None:
-    """Pin an app to its last healthy commit, until `resume`. Or return a stage to its last revision."""
+    """Pin an app to its last healthy commit, until `resume`. Or return a stage to its last revision.
+
+    Exits 1 if there is nothing to return to.
+    """
     from gitsync.cli.records import Where, operate
 
     where = Where(kubeconfig, context, state_namespace, namespace, config)
@@ -131,7 +151,10 @@ def adopt(
     context: options.Context = None,
     state_namespace: options.StateNamespace = None,
 ) -> None:
-    """Take an app and its children over from Flux or Argo CD. Stop that tool first."""
+    """Take an app and its children over from Flux or Argo CD. Stop that tool first.
+
+    Exits 1 if no daemon has the app, or if it is in no tree of apps.
+    """
     from gitsync.cli.records import Where, operate
 
     where = Where(kubeconfig, context, state_namespace, namespace, config)

@@ -91,10 +91,10 @@ Source = Annotated[
         help="In place of -c: a Git or oci:// URL, a directory, a file, or - for stdin.",
     ),
 ]
-Ref = Annotated[str | None, typer.Option("--ref", metavar="REF", help="A branch, tag or commit.")]
+Ref = Annotated[str | None, typer.Option("--ref", metavar="REF", help="The branch, tag or commit to read.")]
 Semver = Annotated[
     str | None,
-    typer.Option("--semver", metavar="RANGE", help="With --from, in place of --ref: the newest such tag."),
+    typer.Option("--semver", metavar="RANGE", help="With --from, in place of --ref: the newest tag in it."),
 ]
 Mirror = Annotated[
     list[str] | None,
@@ -129,7 +129,7 @@ Prune = Annotated[
     typer.Option("--prune", help="What happens to objects that the source drops; by default guarded."),
 ]
 Children = Annotated[
-    bool, typer.Option("--children", help="What it declares becomes apps: gitsync's, Flux's and Argo CD's.")
+    bool, typer.Option("--children", help="Run the Apps and the Flux and Argo CD resources as child apps.")
 ]
 Recreate = Annotated[bool, typer.Option("--recreate", help="Replace objects whose immutable fields change.")]
 Adopt = Annotated[
@@ -140,7 +140,7 @@ TrustRef = Annotated[
     typer.Option("--trust-ref", help="Let --ref run the app's renderer, and decrypt and read its secrets."),
 ]
 Regenerate = Annotated[
-    bool, typer.Option("--regenerate", help="Draw anew the generated passwords and keys that hold the app.")
+    bool, typer.Option("--regenerate", help="Replace the generated passwords and keys that block a sync.")
 ]
 Rerun = Annotated[bool, typer.Option("--rerun", help="Run failed Jobs and hooks again.")]
 Stage = Annotated[str, typer.Option(metavar="NAME", help="Only this stage of the app.", show_default=False)]

@@ -39,7 +39,7 @@ def render(
     """Print the rendered objects, with Secrets masked. Needs no cluster.
 
     The options that choose a cluster are accepted and ignored, so one set of arguments serves sync, diff and
-    render.
+    render. Exits 1 if the manifests cannot be rendered.
     """
     import json
 

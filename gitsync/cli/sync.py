@@ -25,7 +25,7 @@ def sync(
     no_wait: Annotated[bool, typer.Option("--no-wait", help="End once everything is applied.")] = False,
     timeout: Annotated[
         float | None,
-        typer.Option(metavar="DURATION", parser=options.seconds, help="By default the app's, which is 5m."),
+        typer.Option(metavar="DURATION", parser=options.seconds, help="In place of the app's timeout (5m)."),
     ] = None,
     approve_prune: Annotated[
         bool, typer.Option("--approve-prune", help="Delete what a guarded prune would hold.")

@@ -23,7 +23,8 @@ def uninstall(
         bool, typer.Option("--keep-objects", help="Only forget the app; delete none of its objects.")
     ] = False,
     timeout: Annotated[
-        float | None, typer.Option(metavar="DURATION", parser=options.seconds, help="By default 5m.")
+        float | None,
+        typer.Option(metavar="DURATION", parser=options.seconds, help="How long to wait; by default 5m."),
     ] = None,
     config: options.StateConfig = None,
     namespace: options.LookIn = None,
@@ -33,7 +34,8 @@ def uninstall(
 ) -> None:
     """Delete an app's objects and its record, after listing them and asking.
 
-    Refused while a daemon has the app: take it out of the configuration first.
+    Refused while a daemon has the app: take it out of the configuration first. Exits 1 if it is refused, or
+    if an object cannot be deleted.
     """
     from gitsync.cli.records import Where
 

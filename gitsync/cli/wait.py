@@ -13,12 +13,16 @@ def wait(
     wanted: Annotated[
         str,
         typer.Option(
-            "--revision", metavar="SHA", parser=options.revision, help="As from git rev-parse HEAD."
+            "--revision",
+            metavar="SHA",
+            parser=options.revision,
+            help="The commit, as from git rev-parse HEAD.",
         ),
     ],
     stage: options.Stage = "",
     timeout: Annotated[
-        float | None, typer.Option(metavar="DURATION", parser=options.seconds, help="By default 10m.")
+        float | None,
+        typer.Option(metavar="DURATION", parser=options.seconds, help="How long to wait; by default 10m."),
     ] = None,
     config: options.StateConfig = None,
     namespace: options.LookIn = None,

@@ -14,9 +14,12 @@ from gitsync.config.stages import Member, Stage
 
 
 class App(Section):
+    """An app is one directory of a repository, which gitsync deploys as a unit."""
+
     name: str
+    """Required. At most 63 lower-case letters, digits and hyphens."""
     repo: str
-    """A Git URL, an oci:// repository, or a directory."""
+    """Required. A Git URL, an oci:// repository, or a directory."""
     ref: str | None = None
     """A branch, tag or commit; by default the remote's HEAD. For an artifact, a tag or digest."""
     semver: str | None = None
@@ -24,65 +27,95 @@ class App(Section):
     tag_filter: str | None = None
     """A regular expression. `semver` considers only the tags that hold a match."""
     path: str = "."
-    """With `*`, one app for each matching directory; `{dir}` then stands for the directory's name."""
+    """The app's directory in the repository. With `*`, each matching directory becomes an app, and `{dir}`
+    stands for its name."""
     namespace: str | None = None
-    """For objects that name none."""
+    """The namespace for objects that name none; by default the pod's or the context's."""
     create_namespace: bool = False
+    """Create that namespace if it is missing. It is never pruned."""
     interval: Duration = 60
+    """How often the daemon polls the source."""
     timeout: Duration = 300
+    """How long a sync may take, including the wait for health."""
     prune: Literal["guarded", "always", "never"] = "guarded"
+    """What happens to objects that Git drops. `guarded` deletes them, but holds large or risky deletions for
+    approval."""
     drift: Literal["revert", "report", "ignore"] = "revert"
+    """What happens to changes that are made in the cluster."""
     depends_on: tuple[str, ...] = ()
+    """Apps that must be healthy first. A cycle is an error."""
     sync: Literal["automatic", "manual"] = "automatic"
     """With `manual`, a change waits for `gitsync trigger`."""
     suspend: bool = False
     """Nothing is written, and drift is only reported."""
     children: bool = False
-    """The apps that it declares become apps: gitsync's own, Flux's and Argo CD's."""
+    """Turn the Apps, Flux resources and Argo CD resources that this app renders into apps of their own."""
     clusters: dict[str, str] | None = None
-    """One target for each cluster with these labels; `{cluster}` and `{label.KEY}` then stand for its own."""
+    """Run the app on each cluster that has all these labels. `{cluster}` and `{label.KEY}` then stand for
+    that cluster's name and labels."""
     stages: tuple[Stage, ...] = ()
-    """A revision walks through these in order, and moves on only once it has been healthy."""
+    """Each revision passes through these in order, and moves on only once it has been healthy."""
 
     auth: Auth | None = None
+    """The credentials for `repo`."""
     plain_http: bool = False
     """Reach an oci:// `repo` without TLS."""
     submodules: bool = False
+    """Fetch Git submodules."""
     signed_by: SignedBy | None = None
+    """Accept only commits or artifacts that one of these has signed."""
 
     include: tuple[str, ...] = ()
+    """Read only the files that match these patterns, which are written as in .gitignore, from the app's
+    path."""
     exclude: tuple[str, ...] = ()
+    """Skip the files that match these patterns."""
     helm: Helm = Helm()
+    """How a chart is found and rendered."""
     kustomize: Kustomize = Kustomize()
+    """How a kustomization is built."""
     patches: tuple[Patch, ...] = ()
+    """Kustomize patches to lay over the rendered objects."""
     renderer: Command | None = None
+    """A command that prints the manifests."""
     substitute: dict[str, str] | None = None
-    """Values for ${NAME} in manifests. Without this key nothing is substituted."""
+    """Values for `${NAME}` in manifests. Without this key or `substituteFrom`, nothing is substituted."""
     substitute_from: tuple[ObjectRef, ...] = ()
-    """Their keys are variables too. Later ones win, and `substitute` wins over all."""
+    """Objects whose keys are variables too. Later ones win, and `substitute` wins over all."""
     decryption: Decryption | None = None
+    """The keys that may decrypt SOPS files."""
     flux: Flux | None = None
     """Read the repository as Flux does."""
     argocd: ArgoCd | None = None
     """Read the repository as Argo CD does."""
 
     ignore: tuple[IgnoreRule, ...] = ()
+    """Fields that keep their live value."""
     health_checks: tuple[HealthCheck, ...] = ()
+    """Your own rules for when objects are ready."""
     wait: bool = True
+    """Wait until the objects are ready."""
     adopt: bool = False
+    """Take over objects that another tool claims."""
     recreate: bool = False
+    """Delete and create an object again when an immutable field changes."""
     prune_after_ready: bool | None = None
+    """Prune after the app is ready (true) or before (false). By default that depends on the objects."""
     reload: bool = False
+    """Restart pods when a ConfigMap or Secret that they use changes."""
     rollback_on_failure: bool = False
+    """Return to the last healthy revision when a new one fails."""
     windows: tuple[Window, ...] = ()
+    """The times at which the app may sync."""
 
     service_account: str | None = None
     """Impersonated for everything this app does: NAME in the app's namespace, or NAMESPACE/NAME."""
     cluster: ClusterRef | None = None
+    """Deploy to this cluster, in place of the daemon's own."""
     allowed_namespaces: tuple[str, ...] | None = None
-    """Patterns of further namespaces that the app may write to. Setting it confines the app."""
+    """Confines the app to its own namespace and these patterns. `[]` leaves only its own."""
     allow_cluster_scoped: bool | None = None
-    """By default true, but false for a confined app."""
+    """Whether it may write cluster-scoped objects; by default true, but false for a confined app."""
     allowed_objects: tuple[Selector, ...] | None = None
     """If set, each object must match one of these."""
     denied_objects: tuple[Selector, ...] = ()

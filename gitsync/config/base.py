@@ -49,7 +49,9 @@ class SecretRef(Section):
     """A secret, from the environment or a file. It is read again on each use, so it can rotate."""
 
     env: str | None = None
+    """The name of an environment variable."""
     file: str | None = None
+    """The path of a file."""
 
     @model_validator(mode="after")
     def _exactly_one(self) -> Self:

@@ -44,9 +44,11 @@ class Vault(KeyService):
     EXAMPLE = "transit/keys/shop"
 
     address: str
-    """As the files spell it, such as https://vault.example.com:8200."""
+    """Vault's address as the files spell it, such as https://vault.example.com:8200."""
     token: SecretRef
+    """A token that may decrypt with those keys."""
     namespace: str | None = None
+    """The Vault namespace."""
     ca_file: str | None = None
     """The path of a private certificate authority's PEM file."""
 
@@ -87,9 +89,13 @@ class Decryption(Section):
     pgp_key: SecretRef | None = None
     """One or more private keys with no passphrase, as `gpg --export-secret-keys --armor` writes them."""
     vault: Vault | None = None
+    """Keys in Vault's transit engine."""
     aws_kms: AwsKms | None = None
+    """Keys in AWS KMS."""
     gcp_kms: GcpKms | None = None
+    """Keys in Google Cloud KMS."""
     azure_key_vault: AzureKeyVault | None = None
+    """Keys in Azure Key Vault."""
 
     @model_validator(mode="after")
     def _has_a_key(self) -> Self:

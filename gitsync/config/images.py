@@ -34,10 +34,12 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 
 class ImagePolicy(Section):
+    """A policy needs `semver` or `pattern`."""
+
     name: str
     """What markers call it. NAMESPACE:NAME answers only to Flux's markers of that namespace."""
     image: str
-    """Without a tag, such as registry.example.com/shop/web."""
+    """The image without a tag, such as registry.example.com/shop/web."""
     semver: str | None = None
     """The newest tag in this range, such as 1.x."""
     pattern: str | None = None
@@ -45,7 +47,7 @@ class ImagePolicy(Section):
     exclude: tuple[str, ...] = ()
     """Regular expressions. A tag that holds a match of one does not count."""
     extract: str | None = None
-    """What is compared, made of the pattern's groups, such as $ts. By default its only group, or the tag."""
+    """What is compared, such as `$ts` or `$2.$1`. By default the pattern's only group, or the tag."""
     order: Literal["natural", "numerical", "alphabetical"] = "natural"
     """How tags are compared without `semver`. `natural` reads each run of digits as a number."""
     descending: bool = False
@@ -57,8 +59,9 @@ class ImagePolicy(Section):
     follow_digest: bool = True
     """Write the new digest of a tag that was pushed again."""
     suspend: bool = False
+    """The policy writes nothing."""
     auth: Auth | None = None
-    """For the registry."""
+    """The credentials for the registry."""
     plain_http: bool = False
     """Reach the registry without TLS."""
 
@@ -107,14 +110,18 @@ class ImagePolicy(Section):
 
 class Author(Section):
     name: str = Field(default="gitsync", pattern=r"^[^<>\x00-\x1f]+$")
+    """The name in commits."""
     email: str = Field(default="gitsync@localhost", pattern=r"^[^<>\x00-\x20]+$")
+    """The address in commits."""
 
 
 class SigningKey(Section):
     ssh_key: SecretRef | None = None
+    """An SSH private key. Signing with it needs the program ssh-keygen."""
     gpg_key: SecretRef | None = None
-    """An OpenPGP private key, armoured."""
+    """An armoured OpenPGP private key. Signing with it needs the program gpg."""
     passphrase: SecretRef | None = None
+    """The key's passphrase."""
 
     @model_validator(mode="after")
     def _is_one_key(self) -> Self:
@@ -140,25 +147,29 @@ class ImageUpdate(Section):
     repo: str
     """A Git URL."""
     ref: str | None = None
-    """The branch to read; by default the remote's HEAD."""
+    """The branch to update; by default the remote's HEAD."""
     path: str = "."
     """Only markers below this directory count."""
     interval: Duration = 60
+    """How often the daemon looks for new tags."""
     auth: Auth | None = None
-    """May push. No app's `auth` is ever used for that, and no app gets this one."""
+    """Credentials that may push. A pull request needs `token` or `githubApp`."""
     author: Author = Author()
+    """The author of the commits."""
     signing_key: SigningKey | None = None
+    """The key that signs the commits."""
     pull_request: bool = False
-    """Propose the changes, in place of pushing them to `ref`."""
+    """Open a pull request from the branch gitsync/images-REF, in place of pushing to `ref`."""
     per_policy: bool = False
     """One pull request for each policy."""
     push_branch: str | None = None
-    """Push to this branch, which is rebuilt from `ref`."""
+    """Push to this branch in place of `ref`, or use it for the pull request."""
     provider: Literal["github", "gitlab", "gitea"] | None = None
     """For pull requests. By default the host is asked."""
     api_url: str | None = Field(default=None, pattern=r"^https?://[^@\s]+$")
     """The host's API, where it is not at the repository's address."""
     policies: tuple[ImagePolicy, ...] = Field(min_length=1)
+    """Which images to follow."""
 
     declared: Internal[Automation | None] = None
 

@@ -37,6 +37,7 @@ def check_http_address(url: str) -> None:
 
 class Notification(Section):
     type: Literal["slack", "teams", "discord", "alertmanager", "webhook", "github", "gitlab", "gitea"]
+    """The kind of receiver."""
     url: SecretRef | None = None
     """The address of the webhook, or of Alertmanager."""
     token: SecretRef | None = None
@@ -48,10 +49,11 @@ class Notification(Section):
     labels: dict[str, str] = {}
     """Added to each alert for Alertmanager, such as the name of the cluster."""
     api_url: str | None = None
-    """The API of a Git host of your own, such as https://git.example.com/api/v4."""
+    """The API of a Git host of your own, such as https://git.example.com/api/v4, or of Slack for a bot."""
     ca_file: str | None = None
     """The path of a private certificate authority's PEM file."""
     events: tuple[AlertKind, ...] = tuple(each for each in AlertKind if each is not AlertKind.HEALTHY)
+    """The kinds of alert that this receiver gets."""
     apps: tuple[str, ...] = ("*",)
     """Names or patterns of the apps that this receiver hears of."""
 

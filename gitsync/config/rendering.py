@@ -15,45 +15,54 @@ _ANY_DIGEST = "<=0.0.0"
 
 
 class ObjectRef(Section):
-    """It is read with the app's rights."""
+    """A ConfigMap or Secret in the cluster, which is read with the app's rights."""
 
     kind: Literal["ConfigMap", "Secret"]
+    """The object's kind."""
     name: Annotated[str, Field(pattern=r"^[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$")]
+    """The object's name."""
     namespace: Annotated[str, Field(pattern=r"^[a-z0-9][-a-z0-9]{0,62}$")] | None = None
-    """By default the app's."""
+    """Its namespace; by default the app's."""
     optional: bool = False
-    """Go on without it if it does not exist."""
+    """Go on without it if it does not exist. A read that is denied or fails is still an error."""
     # Its keys, in base64, where an ancestor has rendered it. Then the cluster is not asked.
     rendered: Internal[dict[str, str] | None] = None
 
 
 class ValuesFrom(ObjectRef):
     key: Annotated[str, Field(min_length=1)] = "values.yaml"
+    """The key that holds the values."""
     target_path: (
         Annotated[str, Field(pattern=r"^([^\s,=.\[\]\\]|\\\.)+(\[\d+\]|\.([^\s,=.\[\]\\]|\\\.)+)*$")] | None
     ) = None
-    """Such as auth.password or users[0].name. The key's content is then one value, as text."""
+    """Use the key's whole content as the text at this path, such as `auth.password` or `users[0].name`. A
+    backslash escapes a dot."""
     typed: bool = False
     """Read that value as `helm --set` does, so that it may be a number or a list."""
 
 
 class Parameter(Section):
     name: Annotated[str, Field(min_length=1)]
+    """The value's path."""
     value: str
+    """The value."""
     force_string: bool = False
+    """Keep it as text, as `helm --set-string` does."""
 
 
 class Helm(Section):
     release_name: str | None = None
-    """Defaults to the app's name."""
+    """The release's name; by default the app's."""
     values_files: tuple[str, ...] = ()
-    """Relative to the app's path; later files win."""
+    """Values files, relative to the app's path. Later files win."""
     ignore_missing_values_files: bool = False
+    """Pass over values files that do not exist."""
     default_values_files: tuple[str, ...] = ()
     """They take the place of the chart's values.yaml. Those of a published chart are inside it."""
     values_from: tuple[ValuesFrom, ...] = ()
-    """They win over the files; later ones win."""
+    """Values from the cluster. They win over the files, and later ones win."""
     values: dict[str, Any] = {}
+    """Values that win over `valuesFiles` and `valuesFrom`."""
     parameters: tuple[Parameter, ...] = ()
     """As for `helm --set`. They win over all other values."""
     chart: str | None = None
@@ -73,7 +82,9 @@ class Helm(Section):
     crds: Literal["update", "create", "skip"] = "update"
     """For a chart's crds/ folder: apply it, create only what is missing, or leave it out."""
     username: str | None = None
+    """The user for `repo`."""
     password: SecretRef | None = None
+    """That user's password."""
     docker_config: SecretRef | None = None
     """A Docker config.json for the charts, in place of `auth.dockerConfig`."""
     ca_file: str | None = None
@@ -137,7 +148,7 @@ class Kustomize(Section):
         ],
         Any,
     ] = {}
-    """Added to the kustomization at the app's path, as by `kustomize edit`."""
+    """Added to the kustomization at the app's path, as by `kustomize edit`. `images` works for any app."""
     ignore_missing_components: bool = False
     """Pass over the `components` of `edits` that do not exist."""
 
@@ -146,7 +157,9 @@ class Copy(Section):
     source: str
     """A file or a pattern, from the repository's root."""
     to: str
+    """Where the copy goes."""
     exclude: tuple[str, ...] = ()
+    """Patterns of files to leave out."""
     merge: bool = False
     """Lay YAML files over those that are there already."""
 
@@ -155,44 +168,55 @@ class Flux(Section):
     artifact: tuple[Copy, ...] = ()
     """The app's path is in a folder made of these copies, as by an ArtifactGenerator."""
     target_namespace: str | None = None
-    """Replaces the namespace of every object."""
+    """Replaces the namespace of every object, where the app's `namespace` is only a default."""
     ignore: str = ""
     """Lines as in a .sourceignore at the repository's root; they win over those files."""
     labels: dict[str, str] = {}
-    """These and `annotations` are set last, on each object but not on its pod template."""
+    """Set last on each object, but not on its pod template, as by `commonMetadata`."""
     annotations: dict[str, str] = {}
+    """Set in the same way as `labels`."""
 
 
 class JsonnetVariable(Section):
     name: Annotated[str, Field(pattern=r"^\w[\w.-]*$")]
+    """The variable's name."""
     value: str
+    """Its value."""
     code: bool = False
+    """Read the value as Jsonnet code."""
 
 
 class Jsonnet(Section):
     ext_vars: tuple[JsonnetVariable, ...] = ()
+    """External variables."""
     tlas: tuple[JsonnetVariable, ...] = ()
+    """Top-level arguments."""
     libs: tuple[str, ...] = ()
     """Folders to import from, given from the repository's root."""
 
 
 class ArgoCd(Section):
     application: str
-    """The Application's name, as in .argocd-source-NAME.yaml."""
+    """The Application's name, as in .argocd-source-NAME.yaml, and the default name of its Helm release. It is
+    NAMESPACE_NAME for an Application outside Argo CD's namespace."""
     parameters: tuple[str, ...] = ()
-    """The `helm.values` that were its Helm parameters, which those of such a file replace."""
+    """The `helm.values` that were its Helm parameters. The list in such a file replaces them, so one that the
+    file lacks is an error."""
     jsonnet: Jsonnet = Jsonnet()
+    """How .jsonnet files are evaluated."""
     allow_empty: bool = False
     """A path with no objects is no error."""
     namespace_labels: dict[str, str] = {}
     """With these or `namespaceAnnotations`, the app's Namespace is applied, and never pruned."""
     namespace_annotations: dict[str, str] = {}
+    """Annotations for that Namespace."""
 
 
 class Patch(Section):
     patch: str | dict[str, Any] | list[dict[str, Any]]
     """A strategic merge patch or a JSON patch, as in a kustomization."""
     target: dict[str, str] | None = None
+    """Selects the objects to patch, as in a kustomization."""
 
 
 class Command(Section):
@@ -201,6 +225,8 @@ class Command(Section):
     trusted: bool = False
     """Must be true: the command runs the repository's code with the daemon's rights."""
     env: dict[str, str] = {}
+    """More environment variables for it."""
     timeout: Duration = 60
+    """How long it may run."""
     inputs: tuple[str, ...] | None = None
     """What it reads besides the app's path, from the repository's root. By default, everything."""

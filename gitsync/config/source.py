@@ -12,19 +12,26 @@ _PUBLIC_KEY = re.compile(r"(ssh|ecdsa|sk)-\S+ AAAA[A-Za-z0-9+/=]+( .*)?")
 
 class GitHubApp(Section):
     app_id: int | str
+    """The GitHub App's ID."""
     installation_id: int
+    """The ID of its installation."""
     private_key: SecretRef
+    """Its private key, as PEM."""
     api_url: str = "https://api.github.com"
+    """Change this for GitHub Enterprise Server."""
 
 
 class Auth(Section):
     token: SecretRef | None = None
     """A token or password for HTTPS."""
     username: str = "git"
+    """The user for `token`."""
     ssh_key: SecretRef | None = None
+    """An SSH private key with no passphrase."""
     known_hosts: str | None = None
     """The path of a known_hosts file. Host keys are always checked."""
     github_app: GitHubApp | None = None
+    """Sign in as a GitHub App, in place of `token`."""
     ca_file: str | None = None
     """The path of a private certificate authority's PEM file."""
     docker_config: SecretRef | None = None
@@ -48,7 +55,7 @@ class Identity(Section):
     issuer: Annotated[str, Field(min_length=1)]
     """A regular expression for the OIDC issuer. It may match any part, unless it has ^ and $."""
     subject: Annotated[str, Field(min_length=1)]
-    """Likewise for the signer, such as an e-mail address or a workflow's URL."""
+    """A regular expression for the signer, such as an e-mail address or a workflow's URL."""
 
 
 class CosignSigners(Section):

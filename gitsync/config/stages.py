@@ -31,9 +31,11 @@ def count_of(value: int | str, total: int) -> int:
 
 
 class Stage(Section):
-    """It may also override the app's settings, except for its source."""
+    """A stage also takes the settings of an app, except `children`, `interval`, `sync` and those that choose
+    the source. Mappings merge with the app's."""
 
     name: str
+    """The stage's name, for `--stage`."""
     soak: Duration | None = None
     """How long a revision must be healthy here, without a break, before it moves on."""
     approval: Literal["automatic", "manual"] = "automatic"

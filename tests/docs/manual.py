@@ -3,7 +3,7 @@
 import re
 import shlex
 from functools import cache
-from itertools import dropwhile
+from itertools import dropwhile, pairwise
 from pathlib import Path
 
 import yaml
@@ -11,6 +11,7 @@ from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+WALKS = [ROOT / "docs" / f"{name}.md" for name in ("first-app", "try-it", "staging-to-production", "on-call")]
 
 
 @cache
@@ -24,6 +25,15 @@ def _inline(page):
 
 def blocks(page, *languages):
     return [each.content for each in _tokens(page) if each.type == "fence" and each.info in languages]
+
+
+def steps(page):
+    """Each block of commands, with the block of output that directly follows it, if there is one."""
+    return [
+        (each.content, after.content if after and after.info == "text" else "")
+        for each, after in pairwise([*_tokens(page), None])
+        if each.type == "fence" and each.info == "sh"
+    ]
 
 
 def links(page):
@@ -61,7 +71,7 @@ def mentioned_commands(page):
 
 
 def _commands_in(line):
-    words = shlex.shlex(line, posix=True, punctuation_chars=True)
+    words = shlex.shlex(line.replace(" 2>", " >"), posix=True, punctuation_chars=True)
     words.whitespace_split = True
     commands = [[]]
     for word in words:

@@ -1,6 +1,7 @@
 """Runs the manual's command lines on the sandbox, in a repository that holds the demo's app as "shop".
 
-Namespaces, URLs and revisions are replaced. A line that needs anything else is left to test_pages.py.
+Namespaces, URLs and revisions are replaced. A line that needs anything else is left to test_pages.py,
+and the walks to test_walks.py.
 """
 
 import shutil
@@ -72,7 +73,8 @@ def test_the_manuals_commands_work_on_the_demos_app(project, cluster, repo, monk
         eventually(lambda: project.record("shop"))
         until_healthy(first)
         until_healthy(commit := repo.commit({"manifests/base/index.html": "Now open\n"}))
-        shown = {tuple(each): page.name for page in manual.PAGES for each in manual.shown_commands(page)}
+        pages = (page for page in manual.PAGES if page not in manual.WALKS)
+        shown = {tuple(each): page.name for page in pages for each in manual.shown_commands(page)}
         for arguments, page in shown.items():
             # An app with no configuration gets a namespace to itself.
             namespace = cluster.new_namespace() if "--from" in arguments else project.namespace

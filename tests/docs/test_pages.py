@@ -1,19 +1,23 @@
-"""Every page's links resolve, its configurations load, and its commands are ones that gitsync takes."""
+"""Every page's links resolve, its YAML is valid, and its commands are ones that gitsync takes."""
 
 import inspect
 import re
+import runpy
 import textwrap
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
 import typer
-import yaml
 
 from gitsync.cli.main import COMMANDS, application_for
-from gitsync.config.load import parse_settings
+from gitsync.config.load import parse_settings, read_app
 from gitsync.config.schema import configuration_schema
 from gitsync.controller.reconcile import Reconciler
-from gitsync.model.yamltext import dump_yaml
+from gitsync.model import marks
+from gitsync.model.errors import GitsyncError
+from gitsync.model.events import AlertKind
+from gitsync.model.yamltext import dump_yaml, load_documents
 from tests.docs import manual
 
 each_page = pytest.mark.parametrize("page", manual.PAGES, ids=lambda page: page.name)
@@ -21,6 +25,8 @@ PROGRAM = typer.main.get_command(application_for(""))
 APP = {"name": "shop", "repo": "https://git.example.com/acme/deploy.git"}
 # The top of an object, or of a part of one. All other YAML is taken for configuration.
 MANIFEST_KEYS = {"apiVersion", "kind", "metadata", "spec"}
+TOP_LEVEL = configuration_schema()["properties"].keys()
+MARKS = {each for each in vars(marks).values() if isinstance(each, str)} | {"gitsync.dev/image"}
 
 
 @each_page
@@ -43,17 +49,46 @@ def test_the_readme_leads_to_every_page():
     assert [page.name for page in others if page not in linked] == []
 
 
+def fault_in(example):
+    """Why gitsync would refuse this piece of YAML, or None."""
+    try:
+        for document in load_documents(example.encode(), "example.yaml"):
+            shown = document.value
+            if document.warnings:
+                return document.warnings[0]
+            if shown.get("kind") == "App":
+                app, faults = read_app(APP | shown["metadata"] | shown["spec"], as_written=True)
+                return None if app and not faults and shown["apiVersion"] == "gitsync.dev/v1" else str(faults)
+            if manual.is_workflow(shown) or MANIFEST_KEYS & shown.keys():
+                if unknown := set(re.findall(r"gitsync\.dev/[a-z-]+(?=:)", example)) - MARKS:
+                    return f"gitsync does not read {unknown}"
+            else:
+                whole = {"apps": [APP]} | shown if TOP_LEVEL & shown.keys() else {"apps": [APP | shown]}
+                parse_settings(dump_yaml(whole).encode(), Path("gitsync.yaml"))
+    except GitsyncError as error:
+        return str(error)
+    return None
+
+
 @each_page
-def test_configurations_load(page):
-    top_level = configuration_schema()["properties"].keys()
-    for block in manual.blocks(page, "yaml"):
-        for shown in yaml.safe_load_all(block.replace("...", "")):  # which shortens a long key
-            if manual.is_workflow(shown) or MANIFEST_KEYS & set(shown):
-                continue
-            if isinstance(shown, list):
-                shown = {"apps": [APP | each for each in shown]}
-            whole = {"apps": [APP]} | shown if top_level & shown.keys() else {"apps": [APP | shown]}
-            assert parse_settings(dump_yaml(whole).encode(), page).apps
+def test_yaml_examples_are_valid(page):
+    for example in manual.blocks(page, "yaml"):
+        assert fault_in(example.replace("...", "")) is None, example  # Dots shorten a long key.
+
+
+@pytest.mark.parametrize(
+    "example",
+    [
+        "intervall: 1m",
+        "apps: [{name: shop}]",
+        "metadata: {name: [",
+        "metadata: {name: a, name: b}",
+        "metadata: {annotations: {gitsync.dev/wavy: '1'}}",
+        "{apiVersion: gitsync.dev/v1, kind: App, metadata: {name: shop}, spec: {pat: shop}}",
+    ],
+)
+def test_a_wrong_example_is_found(example):
+    assert fault_in(example)
 
 
 def command_of(arguments):
@@ -87,13 +122,26 @@ def test_mentioned_commands_and_their_options_exist(page):
         assert used <= options_of(command) | {"--help"}, arguments
 
 
-def test_the_manual_names_every_command_and_option():
-    text = "\n".join(page.read_text() for page in manual.PAGES)
-    reference = (manual.ROOT / "docs" / "commands.md").read_text()
-    assert [name for name in COMMANDS if f"`{name}" not in reference] == []
-    options = (each for name in COMMANDS for each in PROGRAM.commands[name].params if each.opts[0][0] == "-")
-    unnamed = {each.opts[0] for each in options if not any(re.search(rf"{o}\b", text) for o in each.opts)}
-    assert unnamed == set()
+def test_the_reference_is_current():
+    for path, text in runpy.run_path(manual.ROOT / "scripts/write_reference.py")["pages"]().items():
+        assert path.read_text() == text, "run: python scripts/write_reference.py"
+
+
+def test_the_reference_names_every_setting_command_and_option():
+    settings, commands = (
+        (manual.ROOT / "docs" / name).read_text() for name in ("settings.md", "commands.md")
+    )
+    schema = configuration_schema()
+    keys = {key for model in (schema, *schema["$defs"].values()) for key in model.get("properties", ())}
+    assert {key for key in keys if f"| `{key}` |" not in settings} == set()
+    assert [name for name in COMMANDS if f"## `{name}" not in commands] == []
+    options = {option for name in COMMANDS for option in options_of(PROGRAM.commands[name])}
+    assert {each for each in options if not re.search(rf"[` ]{each}\b", commands)} == set()
+
+
+def test_the_manual_names_every_kind_of_alert():
+    text = (manual.ROOT / "docs/notifications.md").read_text()
+    assert [kind for kind in AlertKind if f"\n| `{kind}` |" not in text] == []
 
 
 def test_the_architecture_page_shows_the_real_reconcile():
