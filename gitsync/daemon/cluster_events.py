@@ -47,7 +47,7 @@ class ClusterEvents:
         if time.monotonic() < self._silent_until:
             return
         if isinstance(event, Alert):
-            self._queue(event, event.kind.capitalize(), event.kind in _WARNINGS)
+            self._queue(event, event.kind[0].upper() + event.kind[1:], event.kind in _WARNINGS)
         elif isinstance(event, SyncFinished) and any(event.written.values()):
             self._queue(event, f"Sync{event.outcome.capitalize()}", event.outcome in _WARNINGS)
 

@@ -55,11 +55,13 @@ async def test_kubectl_describes_syncs_and_alerts_posted_with_the_installed_righ
         for event in (STARTED, replace(FINISHED, written={}), FINISHED, DRIFT):
             events(event)
         events(replace(DRIFT, kind=AlertKind.FAILED, message="event-secret \udcff" + "é" * 5000))
+        events(replace(DRIFT, kind=AlertKind.LEFT_BEHIND))
     posted = cluster.list("Event", namespace)
     assert [(each["type"], each["reason"]) for each in posted] == [
         ("Normal", "SyncHealthy"),
         ("Warning", "Drift"),
         ("Warning", "Failed"),
+        ("Normal", "LeftBehind"),
     ]
     assert posted[2]["message"].startswith("Failed at a1b2c3d. *** ?é")
     assert len(posted[2]["message"].encode()) <= 1024
