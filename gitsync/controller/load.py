@@ -21,6 +21,7 @@ from gitsync.engine.assess.verdicts import hook_at_work
 from gitsync.engine.context import Context
 from gitsync.engine.runtime import Runtime, source_of
 from gitsync.engine.setup import SyncOptions
+from gitsync.model.clock import now
 from gitsync.model.errors import ClusterUnreachable, StateError, UsageError
 from gitsync.model.events import Notice
 from gitsync.source.sources import source_key
@@ -155,6 +156,9 @@ class Loader:
         if requests.trigger and requests.trigger.id not in (status.handled_trigger, memory.seen_trigger):
             memory.seen_trigger, memory.needs_fetch_after = requests.trigger.id, time.monotonic()
             memory.tip.retry_now()
+        was_held, memory.is_held = memory.is_held, bool(requests.pin or requests.suspension(now()))
+        if was_held and not memory.is_held:  # The fix may have been pushed since the last poll.
+            memory.needs_fetch_after = time.monotonic()
         if (
             status.commit
             and status.commit.revision != memory.seen_on_record

@@ -57,6 +57,7 @@ class Memory:
 
     seen_on_record: str | None = None  # a commit; the recorded one when the source was last read
     seen_trigger: str = ""
+    is_held: bool = False  # rolled back or suspended, when its requests were last read
     seen_chart: str = ""  # the last one in history
     needs_fetch_after: float = float("-inf")
     # The tip that it has looked at, and the recorded commit if the app is the same there.

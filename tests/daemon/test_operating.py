@@ -104,6 +104,22 @@ def test_a_rollback_holds_the_last_healthy_commit_until_resume(project):
     assert outcomes == [("healthy", False), ("healthy", True), ("superseded", False), ("healthy", False)]
 
 
+def test_resume_fetches_the_fix_and_does_not_bring_back_what_was_rolled_back(project):
+    project.configure(interval="1h")
+    good = project.commit(settings("good"))
+    with project.daemon():
+        healthy_at(project, good)
+        bad = project.commit(settings("bad"))
+        succeeds(project, "trigger", "app")
+        healthy_at(project, bad)
+        succeeds(project, "rollback", "app")
+        healthy_at(project, good)
+        fixed = project.commit(settings("fixed"))
+        succeeds(project, "resume", "app")
+        status = healthy_at(project, fixed)
+    assert [each.commit.revision for each in status.history] == [fixed, good, bad, good]
+
+
 def test_a_failed_commit_is_rolled_back_until_one_changes_the_app(project):
     project.configure(interval="0.3s", rollbackOnFailure=True)
     good = project.commit(settings("good"))
