@@ -98,7 +98,9 @@ def promote(
     ],
     revision: Annotated[
         str | None,
-        typer.Option(metavar="SHA", parser=options.revision, help="By default the newest that may enter."),
+        typer.Option(
+            metavar="SHA", parser=options.revision_with_settings, help="By default the newest that may enter."
+        ),
     ] = None,
     hotfix: Annotated[
         bool, typer.Option("--hotfix", help="Skip the earlier stages. History records it.")

@@ -26,6 +26,11 @@ def revision(text: str) -> str:
     return text.lower()
 
 
+def revision_with_settings(text: str) -> str:
+    numbered = re.fullmatch(r"(.*)(\+[0-9]+)", text)
+    return revision(numbered[1]) + numbered[2] if numbered else revision(text)
+
+
 def _namespace(text: str) -> str:
     if not is_dns_label(text):
         raise typer.BadParameter(f"{text!r} is not a namespace's name; {LABEL_RULE}")

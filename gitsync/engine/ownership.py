@@ -170,10 +170,12 @@ class Ownership:
         declared = await self._declared(ctx, claim)
         return declared is not None and key not in declared
 
-    async def entries_of_others(self, ctx: Context, keys: Collection[ObjectId]) -> dict[ObjectId, Entry]:
-        """What the apps that had these objects before know of them."""
+    async def entries_of_others(
+        self, ctx: Context, keys: Collection[ObjectId]
+    ) -> dict[ObjectId, tuple[str, Entry]]:
+        """The apps that had these objects before, and what they know of them."""
         return {
-            key: record.inventory[key]
+            key: (record.name, record.inventory[key])
             for record in (await self._runtime.store.read_all() if keys else ())
             if record.name != ctx.app.name and record.status.target.cluster == ctx.target.cluster
             for key in keys

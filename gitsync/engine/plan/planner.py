@@ -220,9 +220,16 @@ class _Planner:
             return False
         return bool(hooks) and (
             self.record.status.hooks_due
-            or any(each.change and each.needs_write and each.cause is Cause.GIT for each in steps)
+            or any(map(_changes_from_git, steps))
             or (not found.rebuilt and (prune.is_news or bool(changed)))
         )
+
+
+def _changes_from_git(step: Step) -> bool:
+    if not (step.change and step.needs_write and step.cause is Cause.GIT):
+        return False
+    only_changes_apps = step.entry is None and step.live and step.live.app and not step.change.fields
+    return not (only_changes_apps and step.action is Action.UPDATE)
 
 
 def _may_predate_an_install(key: ObjectId) -> bool:

@@ -10,11 +10,13 @@ from gitsync.cluster.live import LiveObject
 from gitsync.engine import kinds
 from gitsync.engine.concurrently import for_each
 from gitsync.engine.context import Context
-from gitsync.engine.desired import DesiredApp
+from gitsync.engine.desired import Desired, DesiredApp
+from gitsync.engine.digests import digest, storable
 from gitsync.engine.ownership import Ownership
 from gitsync.engine.prune.claims import is_left_alone
 from gitsync.engine.prune.containers import CONTAINERS
 from gitsync.model import marks
+from gitsync.model.fields import with_field
 from gitsync.model.hooks import hook_of
 from gitsync.model.objects import Json, ObjectId
 from gitsync.state.inventory import Entry, Inventory, Origin, Run
@@ -57,13 +59,24 @@ async def complete_inventory(
     earlier, runs = await ownership.entries_of_others(ctx, [each.id for each in absent]), {}
     for job in absent:
         # That a hook has run, or a Job that cleaned itself up, is known only from a record.
-        if (entry := earlier.get(job.id)) and (entry.hook if job.hook else entry.run and not entry.hook):
+        name, entry = earlier.get(job.id, ("", None))
+        if entry and entry.hook and job.hook:
+            if entry.digest.partition("+")[0] == _digest_under(name, job, ctx):
+                runs[job.id] = entry._replace(prune=None, digest=job.applied_digest)
+        elif entry and entry.run and not (entry.hook or job.hook):
             runs[job.id] = entry._replace(prune=None)
         elif found.rebuilt and not job.hook and "ttlSecondsAfterFinished" in (job.body.get("spec") or ()):
             runs[job.id] = Entry(job.resource.version, job.resource.plural, run=Run(job.run_key, "started"))
     return (
         Found({**found.inventory, **runs}, found.searched, found.rebuilt, found.released) if runs else found
     )
+
+
+def _digest_under(app: str, desired: Desired, ctx: Context) -> str:
+    body = with_field(desired.body, ("metadata", "labels", marks.APP), app)
+    for path in desired.unstable:
+        body = with_field(body, path, None)
+    return storable(digest(body), desired.sensitive, ctx.key)
 
 
 def _is_suspect(ctx: Context, record: Record, desired: DesiredApp, key: ObjectId, live: LiveObject) -> bool:
