@@ -94,7 +94,7 @@ def _facts(view: AppView, now: datetime) -> Iterator[tuple[str, str]]:
     if commit := status.commit:
         author = f" ({commit.author})" if commit.author else ""
         yield "Revision", f"{short(commit.revision)} {commit.subject}{author}"
-    if status.healthy_revision != view.revision:
+    if status.healthy_revision != view.revision and not view.stages:
         yield "Healthy at", short(status.healthy_revision) or "no revision yet"
     yield "Cluster", target.cluster
     elsewhere = f" (state in {view.state_namespace})" if target.namespace != view.state_namespace else ""

@@ -88,7 +88,10 @@ def _row(attempt: "Attempt", now: datetime) -> list[str | Span]:
         Span(f"{outcome.text} (rollback)", outcome.style) if attempt.rollback else outcome,
         span_between(attempt.started, now),
         format_duration((attempt.finished - attempt.started).total_seconds()) if attempt.finished else "",
-        totals(attempt.written, DONE),
+        totals(
+            {Action.PRUNE: len(attempt.deleted), **attempt.written} if attempt.deleted else attempt.written,
+            DONE,
+        ),
         f"{subject} ({commit.author})" if commit.author else subject,
     ]
 

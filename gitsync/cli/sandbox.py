@@ -24,7 +24,8 @@ def sandbox(
         if audit:
             typer.echo(f"Audit log: {cluster.audit_log}", err=True)
         typer.echo(
-            "Set KUBECONFIG to that path. The node is simulated: no container runs. Ctrl-C removes it all.",
+            f"Set KUBECONFIG to {cluster.kubeconfig}\n"
+            "The node is simulated: no container runs. Ctrl-C removes it all.",
             err=True,
         )
         while cluster.running:

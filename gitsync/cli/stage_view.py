@@ -18,7 +18,7 @@ def stage_lines(stages: Sequence[StageView], width: int | None) -> Iterator[Line
             short(each.commit.revision) if each.commit else "",
             state(each.health) if each.targets else "",
             f"{sum(target.ok for target in each.targets)} of {len(each.progress.targets)}",
-            each.progress.waiting_for,
+            each.progress.waiting_for.partition(": ")[0],  # The lines above it give the cause.
         ]
         for each in stages
     ]

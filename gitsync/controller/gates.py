@@ -38,7 +38,7 @@ def trial(situation: Situation, now: datetime) -> Closed | None:
         return None
     because = f"{tool} still manages it, so gitsync writes nothing"
     refusal = f"{because}. `gitsync diff` shows what it would do. Stop that tool, then sync with --adopt"
-    because += f". Stop that tool, then run `gitsync adopt {name}`"
+    because += f". To take over, stop that tool and run `gitsync adopt {name}`"
     return Closed(
         because, hands_off=True, until=now + timedelta(minutes=1), refusal=refusal, is_of_the_app=True
     )

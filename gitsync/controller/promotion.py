@@ -350,10 +350,8 @@ class _Walk:
             earlier = self._earlier
             if earlier.awaits is Awaits.EARLIER_STAGE:
                 return earlier.awaits, earlier.waiting_for
-            return (
-                Awaits.EARLIER_STAGE,
-                f"stage {earlier.name}, which waits for {earlier.waiting_for or 'a fix'}",
-            )
+            awaited = earlier.waiting_for.partition(": ")[0]  # That stage tells the cause itself.
+            return Awaits.EARLIER_STAGE, f"stage {earlier.name}, which waits for {awaited or 'a fix'}"
         return Awaits.NOTHING, ""
 
     def _rollout(self) -> tuple[Awaits, str]:

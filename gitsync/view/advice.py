@@ -65,7 +65,9 @@ def conditions(view: AppView, now: datetime) -> Iterator[str]:
         subject = f' "{waiting.commit.subject}"' if waiting.commit.subject else ""
         author = f" by {waiting.commit.author}" if waiting.commit.author else ""
         fate = ", and would fail" if waiting.error else ""
-        yield f"{short(waiting.commit.revision)}{subject}{author} waits{fate}: {waiting.because}"
+        is_told = any(waiting.because in each for each in recorded(view))
+        cause = "" if is_told else f": {waiting.because}"
+        yield f"{short(waiting.commit.revision)}{subject}{author} waits{fate}{cause}"
     for stage in view.stages:
         if stage.waiting and (waiting := stage.waiting[0]).error:
             yield f"{short(waiting.commit.revision)} would fail in stage {stage.name}"
@@ -105,7 +107,7 @@ def next_step(view: AppView, now: datetime) -> str:
     if view.progress:
         return _next_for_fleet(view, now)
     if view.requests.pin:
-        return f"`gitsync resume {name}` follows Git again"
+        return f"push a fix; then `gitsync resume {name}` follows Git again"
     if status.pin:
         return f"push a fix, or try the failed commit again with `gitsync resume {name}`"
     if status.hold and status.sync is not SyncStatus.FAILED and not (view.is_approved and status.daemon):
