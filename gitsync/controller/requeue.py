@@ -7,7 +7,7 @@ from datetime import datetime
 from gitsync.config.windows import next_change
 from gitsync.controller.findings import ALARM_AFTER, Findings
 from gitsync.engine.decision import Deploy, Wait
-from gitsync.health.pods import waits_for_node
+from gitsync.health.pods import changes_with_time
 from gitsync.model.changes import Preview
 from gitsync.model.events import SyncFinished
 from gitsync.model.status import Health, Outcome, SyncStatus
@@ -69,7 +69,9 @@ def _times(found: Findings, status: Status) -> Iterator[float]:
         *(each.yields_until for each in known.rivalries.values()),
     )
     yield from until(min((each for each in ends if each and each > found.now), default=None))
-    is_unseen = any(each.health is Health.UNKNOWN or waits_for_node(each) for each in found.verdicts.values())
+    is_unseen = any(
+        each.health is Health.UNKNOWN or changes_with_time(each) for each in found.verdicts.values()
+    )
     is_leaving = any(each.prune and each.prune.state == "cleared" for each in found.inventory.values())
     if is_unseen or is_leaving or found.done.not_reverted or found.plan.error:
         yield RECHECK_SECONDS

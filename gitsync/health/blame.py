@@ -3,11 +3,12 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 
+from gitsync.health.builtin import CHECKS
 from gitsync.health.generations import lagging
-from gitsync.health.pods import as_of, node_deadline, pod_trouble, was_disrupted
-from gitsync.health.reading import conditions, count, entries, mapping, text
+from gitsync.health.pods import LONGEST_PROBATION, as_of, node_deadline, pod_trouble, probation, was_disrupted
+from gitsync.health.reading import conditions, count, entries, mapping, text, type_of
 from gitsync.model.objects import Json, labels
 from gitsync.model.status import Health, Verdict
 
@@ -25,6 +26,7 @@ class TroubledPod:
     ended: bool
     disrupted: bool
     node_deadline: datetime | None
+    until: datetime | None  # when a restarted container has run for long enough to be no trouble
     body: Json = field(compare=False)
     cause: str = field(default="", compare=False)  # masked, once its app has asked
 
@@ -33,8 +35,8 @@ class TroubledPod:
 
 
 def trouble_of(pod: Json) -> TroubledPod | None:
-    verdict = None if "deletionTimestamp" in pod["metadata"] else pod_trouble(pod)
-    if verdict is None:
+    verdict, until = (trouble, None) if (trouble := pod_trouble(pod)) else probation(pod) or (None, None)
+    if verdict is None or "deletionTimestamp" in pod["metadata"] or (until and until <= datetime.now(UTC)):
         return None
     ended = text(pod, "status", "phase") == "Failed"
     return TroubledPod(
@@ -46,8 +48,17 @@ def trouble_of(pod: Json) -> TroubledPod | None:
         ended,
         ended and was_disrupted(pod),
         node_deadline(pod),
+        until,
         pod,
     )
+
+
+def may_hide_a_crash_loop(workload: Json, verdict: Verdict, now: datetime) -> bool:
+    """Whether it is healthy by its counts alone, which changed so lately that a pod may be on probation."""
+    check, since = CHECKS.get(type_of(workload)), f"{now - LONGEST_PROBATION:%Y-%m-%dT%H:%M:%SZ}"
+    writes = (each for each in entries(workload, "metadata", "managedFields") if each.get("subresource"))
+    is_recent = any(text(each, "time") >= since for each in writes)
+    return bool(is_recent and check and verdict.health is Health.HEALTHY and check(workload) == verdict)
 
 
 def selector_of(workload: Json) -> Json:
@@ -62,7 +73,8 @@ def culprit(
     if lagging(workload):
         return None
     kind, selector = text(workload, "kind"), selector_of(workload)
-    own = [pod for pod in pods if selector.items() <= pod.labels.items() and _matters(pod, kind, verdict)]
+    troubled = (pod for pod in pods if pod.until is None or now < pod.until)
+    own = [pod for pod in troubled if selector.items() <= pod.labels.items() and _matters(pod, kind, verdict)]
     # A pod of the version that this commit replaces says nothing about this one.
     current = [pod for pod in own if _is_current(pod, workload)]
     # A StatefulSet replaces no pod that is stuck, so there the old pod is the cause.

@@ -24,6 +24,12 @@ from gitsync.model.status import Health, Verdict
 NODE_PATIENCE = timedelta(minutes=5)
 _NO_NODE = "No node can run the pod (Unschedulable)"
 
+# Without a readiness probe, a container in a crash loop is ready at each of its starts. So after a short
+# run it must stay up for twice as long, plus the time that the kubelet may take to report its end.
+_SHORT_RUN, _REPORTING = timedelta(minutes=1), timedelta(seconds=10)
+LONGEST_PROBATION = 2 * _SHORT_RUN + _REPORTING
+_ON_PROBATION = "Waiting to see whether it stays up"
+
 _PULL = (
     "cannot pull the image {image}",
     "Check the image's name and tag, and imagePullSecrets if it is private",
@@ -45,8 +51,12 @@ _STUCK = {
 }
 _EXIT_CODES = {126: "its command cannot be run", 127: "its command was not found", 137: "it was killed"}
 _STOPPED_BY_SIGNAL = (137, 143)
-# Says no more than the reason does. A cause may follow it.
-_BACK_OFF = re.compile(r'^Back-off pulling image "[^"]*"(: )?')
+# The kubelet and containerd wrap a cause in so much of this that it would be cut off.
+_WRAPPING = re.compile(
+    r'^((Back-off pulling image|failed to pull and unpack image|failed to resolve reference) "[^"]*"(: |$)'
+    r"|ErrImagePull: |rpc error: code = \w+ desc = |failed to create (containerd|shim) task: "
+    r"|(OCI runtime|runc) create failed: |unable to start container process: )+"
+)
 _HOOK_MARKS = ("helm.sh/hook", "argocd.argoproj.io/hook")
 
 
@@ -67,10 +77,32 @@ def node_deadline(pod: Json) -> datetime | None:
         return None
     scheduled = (each for each in entries(pod, "status", "conditions") if each.get("type") == "PodScheduled")
     since = text(next(scheduled, None), "lastTransitionTime") or text(pod, "metadata", "creationTimestamp")
+    moment = _moment(since)
+    return moment and moment + NODE_PATIENCE
+
+
+def probation(pod: Json) -> tuple[Verdict, datetime] | None:
+    """For a pod whose container runs again after a short run: what it is, and until when."""
+    found = []
+    for noun, container in _suspects(pod):
+        started = _moment(text(container, "state", "running", "startedAt"))
+        # The kubelet may have removed the last run already.
+        ended = mapping(container, "lastState", "terminated")
+        start, end = _moment(text(ended, "startedAt")), _moment(text(ended, "finishedAt"))
+        ran = end - start if start and end else timedelta()
+        if started and count(container, "restartCount") and ran <= _SHORT_RUN:
+            what = f"{noun} {text(container, 'name')} has just been restarted. {_ON_PROBATION}"
+            cause = f". It last ended{_ending(pod, container, ended, ' --previous')}" if ended else ""
+            found.append((progressing(quote(what + cause, MAX_MESSAGE)), started + 2 * ran + _REPORTING))
+    return max(found, key=lambda each: each[1], default=None)
+
+
+def _moment(timestamp: str) -> datetime | None:
     try:
-        return datetime.fromisoformat(since).astimezone(UTC) + NODE_PATIENCE
+        moment = datetime.fromisoformat(timestamp).astimezone(UTC)
     except (ValueError, OverflowError):
         return None
+    return moment if 1970 <= moment.year < 9999 else None  # so that sums cannot overflow
 
 
 def as_of(verdict: Verdict, deadline: datetime | None, now: datetime) -> Verdict:
@@ -80,6 +112,11 @@ def as_of(verdict: Verdict, deadline: datetime | None, now: datetime) -> Verdict
 
 def waits_for_node(verdict: Verdict) -> bool:
     return _NO_NODE in verdict.message
+
+
+def changes_with_time(verdict: Verdict) -> bool:
+    """No watch event tells when such a wait is over."""
+    return waits_for_node(verdict) or _ON_PROBATION in verdict.message
 
 
 def was_disrupted(pod: Json) -> bool:
@@ -168,7 +205,7 @@ def _container(pod: Json, container: Json) -> str:
     if reason in _STUCK:
         problem, fix = _STUCK[reason]
         summary = f"{problem.format(image=quote(text(container, 'image'), 150))} ({reason})"
-        detail = _BACK_OFF.sub("", text(waiting, "message"))
+        detail = _WRAPPING.sub("", text(waiting, "message")).removeprefix(f"{text(container, 'image')}: ")
         return f"{because(summary, detail)}. {fix}"
     if reason == "CrashLoopBackOff":
         ending = _ending(pod, container, mapping(container, "lastState", "terminated"), " --previous")
@@ -187,7 +224,16 @@ def _ending(pod: Json, container: Json, ended: Json, flag: str) -> str:
     if not ended:
         return f". {logs}"
     meaning = _EXIT_CODES.get(code, "") if code else "it ends, though it is meant to keep running"
-    return f"{because(f' with exit code {code}', text(ended, 'message') or meaning)}. {logs}"
+    if code in (0, *_STOPPED_BY_SIGNAL) and (probes := _probes_that_kill(pod, container)):
+        meaning = f"perhaps it was stopped as its {probes} fails, which `kubectl describe pod` would show"
+    said = _WRAPPING.sub("", text(ended, "message"))
+    return f"{because(f' with exit code {code}', said or meaning)}. {logs}"
+
+
+def _probes_that_kill(pod: Json, container: Json) -> str:
+    specs = (*entries(pod, "spec", "initContainers"), *entries(pod, "spec", "containers"))
+    spec = next((each for each in specs if text(each, "name") == text(container, "name")), {})
+    return " or ".join(probe for probe in ("startupProbe", "livenessProbe") if spec.get(probe))
 
 
 def _describe(pod: Json) -> str:

@@ -17,6 +17,7 @@ from gitsync.model.objects import Json, dig
 from gitsync.model.status import Verdict
 
 _NOT_SEEN = progressing("Waiting for Kubernetes to start its pods")
+_LOGS_ARE_GONE = "Kubernetes deletes its pod, and the logs with it. To keep them, set restartPolicy: Never"
 
 
 def deployment(body: Json) -> Verdict:
@@ -109,8 +110,10 @@ def job(body: Json) -> Verdict:
     found = {name: each for name, each in conditions(status).items() if each.true}
     if failed := found.get("Failed") or found.get("FailureTarget"):
         cause = because(f"The job failed ({failed.reason or 'no reason given'})", failed.message)
+        restarts = text(body, "spec", "template", "spec", "restartPolicy") == "OnFailure"
+        advice = _LOGS_ARE_GONE if restarts else "Its pods' logs say why"
         # FailureTarget comes first, while pods are still stopping; only Failed says they have.
-        return degraded(f"{cause}. Its pods' logs say why", final="Failed" in found)
+        return degraded(f"{cause}. {advice}", final="Failed" in found)
     if "Complete" in found:
         return healthy("Finished")
     if dig(body, "spec", "suspend") is True:

@@ -36,7 +36,13 @@ def _container_statuses(status: Json) -> list[Json]:
 def _essence(status: Json) -> list[object]:
     """A status without its times."""
     return [status["phase"], status.get("observedGeneration")] + [
-        (item["image"], item["ready"], *item["state"], dig(item, "state", "waiting", "message"))
+        (
+            item["image"],
+            item["ready"],
+            item["restartCount"],
+            *item["state"],
+            dig(item, "state", "waiting", "message"),
+        )
         for item in _container_statuses(status)
     ]
 

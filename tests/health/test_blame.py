@@ -2,8 +2,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from gitsync.health.blame import blame, culprit, trouble_of
-from gitsync.health.reading import degraded, progressing
+from gitsync.health.blame import blame, culprit, may_hide_a_crash_loop, trouble_of
+from gitsync.health.reading import degraded, healthy, progressing
 from tests.health.objects import condition, having, make
 
 NOW = datetime(2026, 1, 1, 12, tzinfo=UTC)
@@ -67,6 +67,26 @@ def test_waiting_for_a_node_turns_degraded_with_time_and_hides_no_crash():
 def test_an_old_pod_with_the_same_image_is_not_blamed(body, label):
     assert judged(body, WAITING, [pod(CRASHING, **{label: "1"})], NOW) == WAITING
     assert judged(body, WAITING, [pod(CRASHING, **{label: "2"})], NOW).health == "Degraded"
+
+
+def test_a_ready_workload_waits_until_its_restarted_container_has_stayed_up():
+    now, ready = datetime.now(UTC), healthy("1 of 1 pod ready")
+    container = {"name": "app", "restartCount": 1, "state": {"running": {"startedAt": now.isoformat()}}}
+    pods = [pod({"containerStatuses": [container]})]
+    assert judged(workload("Deployment"), ready, pods, now).health == "Progressing"
+    assert judged(workload("Deployment"), ready, pods, now + timedelta(seconds=10)) == ready
+
+
+@pytest.mark.parametrize(
+    ("seconds", "message", "looks"),
+    [(5, "1 of 1 pod ready", True), (131, "1 of 1 pod ready", False), (5, "By a stated rule", False)],
+)
+def test_the_pods_of_a_ready_workload_are_read_only_just_after_its_counts_changed(seconds, message, looks):
+    counts = {"replicas": 1, "updatedReplicas": 1, "availableReplicas": 1}
+    body = workload(
+        "Deployment", counts, managedFields=[{"subresource": "status", "time": "2026-01-01T12:00:00Z"}]
+    )
+    assert may_hide_a_crash_loop(body, healthy(message), NOW + timedelta(seconds=seconds)) == looks
 
 
 def test_no_pod_is_blamed_for_a_change_that_the_controller_has_not_seen():

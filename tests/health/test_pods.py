@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from gitsync.health.assess import assess
-from gitsync.health.pods import pod_trouble
+from gitsync.health.pods import pod_trouble, probation
 from tests.health.objects import condition, having, make
 
 
@@ -50,6 +50,40 @@ def test_trouble_gives_the_cause_and_a_next_step(body, phrases):
 )
 def test_a_pod_that_is_fine_or_starting_has_no_trouble(body):
     assert pod_trouble(body) is None
+
+
+def test_the_cause_outlives_the_wrapping_that_a_real_node_gives_it():
+    image = "europe-west4-docker.pkg.example.com/acme-production/images/shop-frontend:2026.03.04-a1b2c3d"
+    wrapped = (
+        f'Back-off pulling image "{image}": ErrImagePull: rpc error: code = Unknown desc = failed to pull '
+        f'and unpack image "{image}": failed to resolve reference "{image}": 401 Unauthorized'
+    )
+    body = pod(waiting("ImagePullBackOff", wrapped))
+    assert "(ImagePullBackOff): 401 Unauthorized. Check" in pod_trouble(body).message
+
+
+@pytest.mark.parametrize(("code", "is_named"), [(143, True), (137, True), (0, True), (3, False)])
+def test_a_probe_is_named_where_it_may_have_stopped_the_container(code, is_named):
+    body = pod(waiting("CrashLoopBackOff"), ended(code))
+    assert "livenessProbe" not in pod_trouble(body).message
+    body["spec"] = {"containers": [{"name": "app", "livenessProbe": {"tcpSocket": {"port": 80}}}]}
+    assert ("livenessProbe" in pod_trouble(body).message) == is_named
+
+
+@pytest.mark.parametrize(
+    ("restarts", "last_run", "seconds"),
+    [(0, None, None), (1, None, 10), (1, 0, 10), (3, 4, 18), (1, 60, 130), (9, 61, None)],
+)
+def test_a_restarted_container_must_outlast_a_short_last_run(restarts, last_run, seconds):
+    now, last = datetime(2026, 1, 1, tzinfo=UTC), None
+    if last_run is not None:
+        times = {"startedAt": (now - timedelta(seconds=last_run)).isoformat(), "finishedAt": now.isoformat()}
+        last = {"terminated": {"exitCode": 3, **times}}
+    body = pod({"running": {"startedAt": now.isoformat()}}, last, phase="Running")
+    body["status"]["containerStatuses"][0]["restartCount"] = restarts
+    found = probation(body)
+    assert (found and (found[1] - now).total_seconds()) == seconds
+    assert not found or (found[0].health, "exit code 3" in found[0].message) == ("Progressing", bool(last))
 
 
 def test_a_failed_pod_is_final_and_a_crash_loop_is_not():

@@ -5,6 +5,7 @@ import json
 from gitsync.health.assess import assess
 from gitsync.health.pods import pod_trouble
 from tests.order.helpers import quota_refuses_pods
+from tests.support import manifests
 from tests.support.waiting import eventually
 
 
@@ -62,3 +63,26 @@ def test_a_full_quota_is_quoted(cluster, namespace):
     verdict = until(cluster, namespace, lambda verdict: verdict.health == "Degraded")
     assert "exceeded quota: small" in verdict.message
     assert not verdict.final
+
+
+def test_a_container_that_is_ready_between_two_crashes_is_not_healthy(project):
+    alone = {"apiVersion": "v1", "kind": "Pod", **manifests.pod_template("alone", "restarted")}
+    alone["metadata"]["name"] = "alone"
+    excused = manifests.deployment("excused", "restarted", annotations={"gitsync.dev/wait": "false"})
+    project.commit(manifests.deployment("web", "restarted"), alone, excused)
+    project.sync(wait=False)
+    for name in ("web", "excused"):
+        eventually(lambda name=name: assess(project.get("Deployment", name)).ready)
+    unready = project.sync(timeout=1).unready
+    assert sorted(key.name for key in unready) == ["alone", "web"]
+    assert all("just been restarted" in verdict.message for verdict in unready.values())
+
+
+def test_a_job_whose_container_is_restarted_in_place_leaves_no_logs(cluster, namespace):
+    body = manifests.job("import", "crash", backoffLimit=2)
+    body["metadata"]["namespace"] = namespace
+    body["spec"]["template"]["spec"]["restartPolicy"] = "OnFailure"
+    cluster.apply(body)
+    eventually(lambda: assess(cluster.get("Job", "import", namespace)).final)
+    eventually(lambda: not cluster.list("Pod", namespace))
+    assert "set restartPolicy: Never" in assess(cluster.get("Job", "import", namespace)).message

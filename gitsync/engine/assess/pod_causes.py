@@ -8,11 +8,13 @@ from gitsync.cluster.discovery import EVENTS, PODS
 from gitsync.cluster.errors import ApiError
 from gitsync.cluster.live import LiveObject
 from gitsync.engine import kinds
+from gitsync.engine.annotations import is_set
 from gitsync.engine.assess.pod_secrets import protect_secrets_of, safe_to_quote
 from gitsync.engine.context import Context
-from gitsync.health.blame import TroubledPod, blame, culprit, selector_of, trouble_of
-from gitsync.health.pods import as_of, node_deadline, pod_trouble
+from gitsync.health.blame import TroubledPod, blame, culprit, may_hide_a_crash_loop, selector_of, trouble_of
+from gitsync.health.pods import as_of, node_deadline
 from gitsync.health.pods import pod as judge_pod
+from gitsync.model import marks
 from gitsync.model.objects import Json, ObjectId
 from gitsync.model.redact import mask
 from gitsync.model.status import Health, Verdict
@@ -23,20 +25,30 @@ _MAKE_PODS = (kinds.WORKLOADS | {kinds.JOB}) - {kinds.POD}
 
 
 async def with_pod_cause(ctx: Context, key: ObjectId, live: LiveObject, verdict: Verdict) -> Verdict:
-    if verdict.ready or live.terminating:
-        return verdict
     now = datetime.now(UTC)
-    if key.type == kinds.POD:
+    if live.terminating or (verdict.ready and not _is_in_doubt(key, live, verdict, now)):
+        return verdict
+    if key.type == kinds.POD and verdict.ready:
+        restarted = trouble_of(await safe_to_quote(ctx.api, live.body()))
+        verdict = restarted.verdict if restarted else verdict
+    elif key.type == kinds.POD:
         verdict = as_of(verdict, node_deadline(live.body()), now)
     elif key.type in _MAKE_PODS and (pods := await _troubled_pods(ctx, key, live, verdict)):
         workload = live.body()
         if pod := culprit(workload, verdict, pods, now):
-            if not pod.cause and (trouble := pod_trouble(await safe_to_quote(ctx.api, pod.body))):
-                pod.cause = trouble.message
-            verdict = blame(workload, verdict, pod, pod.cause, now)
+            if not pod.cause and (trouble := trouble_of(await safe_to_quote(ctx.api, pod.body))):
+                pod.cause = trouble.verdict.message
+            verdict = blame(workload, verdict, pod, pod.cause, now) if pod.cause else verdict
     else:
         return verdict
     return Verdict(verdict.health, mask(verdict.message), verdict.final)
+
+
+def _is_in_doubt(key: ObjectId, live: LiveObject, verdict: Verdict, now: datetime) -> bool:
+    if key.type not in kinds.WORKLOADS:
+        return False
+    body = live.body()
+    return may_hide_a_crash_loop(body, verdict, now) and not is_set(body, marks.WAIT, "false")
 
 
 async def _troubled_pods(
