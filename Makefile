@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: venv demo test lint bench faults image ship
+.PHONY: venv demo test lint bench faults image e2e ship
 
 # Compiled here, since under PYTHONDONTWRITEBYTECODE every start would do it again.
 venv: $(INSTALLED)
@@ -39,6 +39,10 @@ faults: venv
 
 image: venv
 	GITSYNC=$(BIN)/gitsync scripts/image.sh $(ARGS)
+
+# Needs root. docs/sandbox.md describes it.
+e2e: venv
+	$(BIN)/python -m tests.e2e $(ARGS)
 
 # Builds dist/, then installs the wheel and the last commit, each alone, and runs the demo outside the checkout.
 ship: venv

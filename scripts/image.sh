@@ -3,6 +3,7 @@
 #
 #   IMAGE       the tag to build (gitsync:dev)
 #   BASE_IMAGE  the Debian to start from. Without it, buildah bootstraps one, which needs root.
+#   STORAGE_DRIVER, BUILDAH_LAYERS   buildah's own; `make e2e` sets them to keep layers between builds
 #   GITSYNC     the command that runs the sandbox (gitsync)
 #
 # `image.sh build` and `image.sh try` do one half each.
@@ -22,7 +23,7 @@ elif ! command -v buildah >/dev/null; then
 fi
 
 # These settings work even inside an unprivileged container.
-export BUILDAH_ISOLATION=chroot STORAGE_DRIVER=vfs
+export BUILDAH_ISOLATION=chroot STORAGE_DRIVER=${STORAGE_DRIVER:-vfs}
 
 clean_up() {
   if [ -n "$sandbox" ]; then kill "$sandbox" && wait "$sandbox" || true; fi
