@@ -51,6 +51,7 @@ _KUBELET = {
     "makeIPTablesUtilChains": False,
     "failSwapOn": False,
     "resolvConf": "",
+    "clusterDNS": [ADDRESS],  # nothing answers there, but without one every pod gets a warning Event
     "volumePluginDir": "/var/lib/kubelet/volume-plugins",
     "enableServer": False,
     "authentication": {"webhook": {"enabled": False}},
