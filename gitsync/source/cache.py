@@ -140,6 +140,12 @@ class Cache:
             raise
         return tip.read_text(errors="replace").strip()
 
+    def has_tip(self, name: str, target: str) -> bool:
+        try:
+            return self.tip(name).read_text(errors="replace").strip() == target
+        except OSError:
+            return False
+
     def tip(self, name: str) -> Path:
         return self.tips / hashlib.sha256(name.encode(errors="replace")).hexdigest()[:32]
 

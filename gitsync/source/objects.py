@@ -19,6 +19,7 @@ from gitsync.source.tree import Entry
 
 MAX_METADATA_BYTES = 64 * 2**20
 MAX_SUBJECT = 200
+CAT_FILE = ("cat-file", "--batch")
 
 # Few enough that the requests, and any complaints about them, fit in a pipe while we are not reading.
 _BATCH = 100
@@ -91,7 +92,7 @@ class Reader:
 
 @contextmanager
 def reading(job: Job, directory: Path) -> Iterator[Reader]:
-    with job.start("git", ("cat-file", "--batch"), git_setup(directory)) as process:
+    with job.start("git", CAT_FILE, git_setup(directory)) as process:
         yield Reader(job, process)
 
 

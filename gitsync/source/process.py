@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
@@ -66,19 +67,24 @@ class Job:
         self._cause = ""
         self._running: set[Popen[bytes]] = set()
         self._lock = threading.Lock()
+        self._deadline: float | None = None
+        self._timer: threading.Timer | None = None  # It costs a thread, so only a process brings one.
 
     def __enter__(self) -> "Job":
-        cause = (
-            f"no result within {format_duration(self._timeout)}. "
-            "Check the Git host and the network; for a very large repository, raise the app's timeout."
-        )
-        self._timer = threading.Timer(self._timeout, self.stop, [cause])
-        self._timer.daemon = True
-        self._timer.start()
+        self._deadline = time.monotonic() + self._timeout
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._timer.cancel()
+        with self._lock:
+            self._deadline = None
+            if self._timer:
+                self._timer.cancel()
+
+    def _time_out(self) -> None:
+        self.stop(
+            f"no result within {format_duration(self._timeout)}. "
+            "Check the Git host and the network; for a very large repository, raise the app's timeout."
+        )
 
     def stop(self, cause: str = "gitsync is stopping.") -> None:
         with self._lock:
@@ -89,6 +95,8 @@ class Job:
 
     def pause(self, seconds: float = 0) -> None:
         """Raises if the job is stopped, before or meanwhile."""
+        if self._deadline and time.monotonic() >= self._deadline:
+            self._time_out()
         if self._stopped.wait(seconds):
             raise Stopped(f"cannot fetch {self._repo}: {self._cause}")
 
@@ -120,34 +128,51 @@ class Job:
 
     @contextmanager
     def start(self, program: str, arguments: Sequence[str], setup: Setup) -> Iterator[Popen[bytes]]:
-        path = find_program(program)
-        # GitPython would otherwise refuse to load where git is not on PATH.
-        os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")
-        from git import Git, GitCommandNotFound
-
-        # GitPython can add variables to a process, but not take them away.
-        unset = [f"-u{name}" for name in (*_FOREIGN_VARIABLES, *setup.unset) if name in os.environ]
-        command = [*(["env", *unset] if unset else []), str(path), *arguments]
         self.pause()
+        with started(program, arguments, setup) as process, self.watching(process):
+            yield process
+
+    @contextmanager
+    def watching(self, process: Popen[bytes]) -> Iterator[None]:
+        """Meanwhile, stopping the job kills the process."""
         try:
-            # In a session of its own it has no terminal to prompt on, and its helpers end with it.
-            handle = Git("/").execute(
-                command, istream=PIPE, as_process=True, env=_environment(setup), start_new_session=True
-            )
-        except (OSError, GitCommandNotFound) as error:
-            raise ToolError(f"Cannot start {path}. Check that it runs, and the process limits.") from error
-        process = handle.proc
-        assert process
-        with suppress(BrokenPipeError), process:
-            try:
-                with self._lock:
-                    self._running.add(process)
-                self.pause()
-                yield process
-            finally:
-                with self._lock:
-                    self._running.discard(process)
-                    _kill(process)
+            with self._lock:
+                self._running.add(process)
+                if self._deadline and not self._timer:
+                    self._timer = threading.Timer(self._deadline - time.monotonic(), self._time_out)
+                    self._timer.daemon = True
+                    self._timer.start()
+            self.pause()
+            yield
+        finally:
+            with self._lock:
+                self._running.discard(process)
+
+
+@contextmanager
+def started(program: str, arguments: Sequence[str], setup: Setup) -> Iterator[Popen[bytes]]:
+    path = find_program(program)
+    # GitPython would otherwise refuse to load where git is not on PATH.
+    os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")
+    from git import Git, GitCommandNotFound
+
+    # GitPython can add variables to a process, but not take them away.
+    unset = [f"-u{name}" for name in (*_FOREIGN_VARIABLES, *setup.unset) if name in os.environ]
+    command = [*(["env", *unset] if unset else []), str(path), *arguments]
+    try:
+        # In a session of its own it has no terminal to prompt on, and its helpers end with it.
+        handle = Git("/").execute(
+            command, istream=PIPE, as_process=True, env=_environment(setup), start_new_session=True
+        )
+    except (OSError, GitCommandNotFound) as error:
+        raise ToolError(f"Cannot start {path}. Check that it runs, and the process limits.") from error
+    process = handle.proc
+    assert process
+    with suppress(BrokenPipeError), process:
+        try:
+            yield process
+        finally:
+            _kill(process)
 
 
 def git_setup(directory: Path, setup: Setup | None = None) -> Setup:

@@ -95,11 +95,8 @@ class Remote:
             setup.config.append(("http.sslVerify", "true"))
             setup.unset.append("GIT_SSL_NO_VERIFY")
         origin = "/".join(self.address.url.split("/")[:3])
-        username, password = self._login(job)
-        if not (username + password).isprintable():
-            raise SourceError(f"the token for {self} holds a line break or control character. Save it again.")
-        if password or len(username) >= MIN_TOKEN_LENGTH:
-            protect(base64.b64encode(f"{username}:{password}".encode()).decode())
+        if login := self.login(job):
+            username, password = login
             setup.env |= {
                 "GITSYNC_GIT_USERNAME": username,
                 "GITSYNC_GIT_PASSWORD": password,
@@ -107,10 +104,20 @@ class Remote:
             }
             # The empty value turns off the user's own helpers, which would store the token.
             setup.config += [("credential.helper", ""), (f"credential.{origin}.helper", _CREDENTIAL_HELPER)]
-        elif username:
+        elif username := self.address.username:
             setup.config.append((f"credential.{origin}.username", username))
 
-    def _login(self, job: Job) -> tuple[str, str]:
+    def login(self, job: Job) -> tuple[str, str] | None:
+        """For HTTP. None leaves it to the user's own credential helpers."""
+        username, password = self._credentials(job)
+        if not (username + password).isprintable():
+            raise SourceError(f"the token for {self} holds a line break or control character. Save it again.")
+        if not password and len(username) < MIN_TOKEN_LENGTH:
+            return None
+        protect(base64.b64encode(f"{username}:{password}".encode()).decode())
+        return username, password
+
+    def _credentials(self, job: Job) -> tuple[str, str]:
         auth = self.auth
         if auth and auth.github_app:
             from gitsync.source.github_app import installation_token

@@ -13,13 +13,17 @@ from gitsync.source import compaction, failures, objects
 from gitsync.source.cache import HISTORY, Cache
 from gitsync.source.listing import Directories, ListedTree, check_size
 from gitsync.source.objects import Damaged, TooLarge
+from gitsync.source.peek import Peeker
 from gitsync.source.process import GitFailed, Job
+from gitsync.source.readers import Readers
 from gitsync.source.remote import NAME, Remote
+from gitsync.source.threads import require_host
 from gitsync.source.tree import Snapshot
-from gitsync.source.urls import check_ref
+from gitsync.source.urls import check_ref, host_of
 
 T = TypeVar("T")
 NewJob = Callable[[], AbstractContextManager[Job]]
+Reading = Callable[[Job, Path], AbstractContextManager[objects.Reader | None]]
 
 FULL_COMMIT = re.compile(r"[0-9a-f]{40}")
 _SHORT_COMMIT = re.compile(r"[0-9a-f]{4,39}")
@@ -31,10 +35,13 @@ _RECENT_COMMITS = 20
 class Repository:
     """Its methods block. `new_job` serves reads of a tree, which come later and from other threads."""
 
-    def __init__(self, remote: Remote, new_job: NewJob) -> None:
+    def __init__(
+        self, remote: Remote, new_job: NewJob, readers: Readers | None = None, peeker: Peeker | None = None
+    ) -> None:
         self.remote = remote
         self.cache = Cache(remote)
         self.new_job = new_job
+        self._readers, self._peeker = readers or Readers(), peeker or Peeker()
         self._tips: dict[str | None, tuple[str, Snapshot]] = {}
         self._full_names: dict[str, str] = {}
         self._pinned: dict[str, str] = {}
@@ -48,7 +55,7 @@ class Repository:
             return self.commit(job, ref.lower())
         if ref in self._pinned:
             return self.commit(job, self._pinned[ref])
-        return self._update(job, lambda: self._fetch_ref(job, ref))
+        return self._unmoved(job, ref) or self._update(job, lambda: self._fetch_ref(job, ref))
 
     def tags(self, job: Job) -> list[str]:
         def listed() -> bytes:
@@ -74,11 +81,12 @@ class Repository:
     def blobs(self, job: Job, revision: str, ids: Sequence[str], max_bytes: int) -> dict[str, bytes]:
         found: dict[str, bytes] = {}
 
-        def missing(place: Path) -> list[str]:
+        def missing(place: Path, reading: Reading = self._readers.new) -> list[str]:
             wanted = [blob_id for blob_id in dict.fromkeys(ids) if blob_id not in found]
             if wanted:
-                with objects.reading(job, place) as reader:
-                    found.update(blob for blob in reader.read(wanted, max_bytes) if blob)
+                with reading(job, place) as reader:
+                    if reader:
+                        found.update(blob for blob in reader.read(wanted, max_bytes) if blob)
             return [blob_id for blob_id in wanted if blob_id not in found]
 
         def fetch_missing() -> None:
@@ -93,6 +101,8 @@ class Repository:
             if wanted := missing(self.cache.path):
                 raise Damaged(f"the file {wanted[0]} is missing")
 
+        with suppress(Damaged):
+            missing(self.cache.path, self._readers.idle)
         for place in self.cache.readable():
             with suppress(Damaged):
                 if not missing(place):
@@ -126,6 +136,16 @@ class Repository:
 
                     forget_token(self.remote.auth.github_app)
                 raise failures.explain(self.remote, failure) from None
+
+    def _unmoved(self, job: Job, ref: str | None) -> Snapshot | None:
+        """The last snapshot, if the ref still points at it, both in the cache and at the remote."""
+        name = "HEAD" if ref is None or ref == "HEAD" else self._full_names.get(ref)
+        if name is None or ref not in self._tips:
+            return None
+        require_host(host_of(self.remote.address.url))
+        tip, snapshot = self._tips[ref]
+        is_unmoved = self.cache.has_tip(name, tip) and self._peeker.target_of(job, self.remote, name) == tip
+        return snapshot if is_unmoved else None
 
     def _fetch_ref(self, job: Job, ref: str | None) -> Snapshot:
         tip = self._resolve(job, ref)
@@ -203,7 +223,7 @@ class Repository:
         last = self._last
         if last and last.commit.revision == tip:
             return last
-        with objects.reading(job, place) as reader:
+        with self._readers.new(job, place) as reader:
             if not (commit := reader.read([f"{tip}^{{commit}}"])[0]):
                 return None
             root_id = objects.root_of(commit)

@@ -24,7 +24,9 @@ from gitsync.source.artifacts import Artifacts
 from gitsync.source.directory import read_directory
 from gitsync.source.http import Endpoint
 from gitsync.source.mirrors import Mirrors
+from gitsync.source.peek import Peeker
 from gitsync.source.process import Job
+from gitsync.source.readers import Readers
 from gitsync.source.remote import Remote
 from gitsync.source.repository import FULL_COMMIT, GitTree, Repository
 from gitsync.source.single_flight import SingleFlight
@@ -87,6 +89,7 @@ class Sources:
         self._compactions: dict[Repository, asyncio.Task[None]] = {}
         self._lock = threading.Lock()
         self._repositories: dict[Remote, Repository] = {}
+        self._readers, self._peeker = Readers(), Peeker()
         self._jobs: set[Job] = set()
         self._crowded: set[Repository] = set()
 
@@ -136,6 +139,8 @@ class Sources:
                 job.stop()
         await asyncio.gather(*tasks, *compactions, return_exceptions=True)
         self._threads.shutdown(wait=False)
+        self._readers.close()
+        self._peeker.close()
 
     async def _fetch(self, app: App, source: _Source) -> Snapshot:
         started, repo = time.monotonic(), urls.display(app.repo)
@@ -208,7 +213,9 @@ class Sources:
     def _repository(self, app: App, remote: Remote) -> Repository:
         with self._lock:
             if remote not in self._repositories:
-                self._repositories[remote] = Repository(remote, lambda: self._running(self._job(app)))
+                self._repositories[remote] = Repository(
+                    remote, lambda: self._running(self._job(app)), self._readers, self._peeker
+                )
             return self._repositories[remote]
 
     def _job(self, app: App) -> Job:

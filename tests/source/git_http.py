@@ -22,7 +22,7 @@ class GitServer(ThreadingHTTPServer):
         self.root, self.token = root, token
         self.logins, self.requests, self.tokens_made = [], 0, 0
         self.app_key = self.redirect = None
-        self.protocol_v2 = True
+        self.protocol_v2, self.keeps_alive = True, False
         self.on_request = lambda: None
         self.refuse = lambda body: None  # may give a status and a message in place of Git's answer
         self.url = f"https://127.0.0.1:{self.server_port}"
@@ -42,6 +42,10 @@ class GitServer(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def setup(self):
+        self.protocol_version = "HTTP/1.1" if self.server.keeps_alive else "HTTP/1.0"
+        super().setup()
+
     def do_GET(self):
         server = self.server
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))

@@ -142,8 +142,8 @@ async def test_nothing_is_left_open_between_polls(sources, repo, cache):
     for number in range(5):
         repo.commit({"a.yaml": str(number)})
         text(await sources.fetch(app(repo)))
+        await async_eventually(lambda: not git_processes(cache))
         counts.append(len(os.listdir("/proc/self/fd")))  # noqa: PTH208
-        assert not git_processes(cache)
     assert counts[-1] <= counts[0]
 
 
