@@ -34,6 +34,7 @@ from gitsync.tools.locations import find_program
 
 NO_CLUSTER = "there is no cluster, so the chart is rendered as a first install, and `lookup` finds nothing"
 
+_SMALL_BYTES = 2**17
 _IN_CRDS = re.compile(r"(?:charts/[^/]+/)*crds/")
 _RELEASE_NAME = re.compile(r"[a-z0-9](?:[a-z0-9.-]{,51}[a-z0-9])?")
 
@@ -96,7 +97,7 @@ async def _template(job: Job, files: ChartFiles, shown: str, base: str, in_repos
         async with job.turns, workspace(layout, in_memory=bool(job.decrypted or job.secrets)) as space:
             if not (answers or seed) and in_repository and any(path.startswith("charts/") for path in files):
                 await _check_dependencies(space, files, where)
-            done = await space.run(argv)
+            done = await space.run(argv, env=layout.go_settings(_SMALL_BYTES))
             if not done.returncode:
                 return await asyncio.to_thread(_read, job, done.stdout, shown)
             if not (job.cluster and (lookup := unanswered(done.stderr))):

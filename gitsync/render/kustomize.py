@@ -42,7 +42,6 @@ from gitsync.tools.locations import find_program
 _ORIGIN = "config.kubernetes.io/origin"
 _ORIGINS = "originAnnotations"
 _SCHEMA = "gitsync-no-schema.json"
-# Below this size, a build is a third faster if Go collects less often, and takes little more memory.
 _SMALL_BYTES = 2**20
 
 # For each resource file and kind, the name and first line of each object.
@@ -214,8 +213,8 @@ async def _run(job: Job, file: str, layout: Layout, *, hosts: set[str], has_char
         env |= network_settings() | job.charts.mirrors.git_settings()
         if LOCAL_FILES in hosts:  # Only a mirror leads there.
             env["GIT_ALLOW_PROTOCOL"] += ":file"
-    if not hosts and sum(map(len, layout.files.values())) < _SMALL_BYTES:
-        env["GOGC"] = "400"
+    else:
+        env |= layout.go_settings(_SMALL_BYTES)
     if has_charts:
         argv += ["--enable-helm", "--helm-command", find_program("helm")]
     turn = nullcontext() if hosts else job.turns

@@ -33,6 +33,10 @@ class Layout:
     links: dict[str, str] = field(default_factory=dict)
     executables: set[str] = field(default_factory=set)
 
+    def go_settings(self, small_bytes: int) -> dict[str, str]:
+        """With little input, a Go program that collects less often is faster, in little more memory."""
+        return {"GOGC": "400"} if sum(map(len, self.files.values())) < small_bytes else {}
+
 
 class Workspace:
     def __init__(self, in_memory: bool, has_slot: bool) -> None:
