@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import urlencode
 from weakref import WeakSet
@@ -174,6 +174,19 @@ class Api:
         """Raises ApiError or ClusterUnreachable. A retried write may already have happened."""
         data = None if body is None else orjson.dumps(body)
         headers = {"Accept": accept, "Content-Type": content_type}
+        attempt = partial(self._send_once, method, path, data, params or {}, headers)
+        started = time.monotonic()
+        try:
+            return (
+                await attempt()
+            )  # Nearly always the only one, and tenacity would add a quarter to its cost.
+        except Exception as error:
+            first = [error]
+
+        async def next_attempt() -> Reply:
+            if first:
+                raise first.pop()
+            return await attempt()
 
         def out_of_attempts(state: RetryCallState) -> bool:
             known = self._connection.server_date is not None and not _unauthorized(state)
@@ -182,10 +195,10 @@ class Api:
         retrying = AsyncRetrying(
             retry=retry_if_exception(_worth_repeating),
             wait=_pause,
-            stop=stop_after_delay(RETRY_SECONDS) | out_of_attempts,  # type: ignore[operator]
+            stop=stop_after_delay(RETRY_SECONDS - (time.monotonic() - started)) | out_of_attempts,  # type: ignore[operator]
             reraise=True,
         )
-        return await retrying(self._send_once, method, path, data, params or {}, headers)
+        return await retrying(next_attempt)
 
     async def _send_once(
         self, method: str, path: str, data: bytes | None, params: Params, headers: dict[str, str]
