@@ -28,6 +28,11 @@ class Run:
     mebibytes: float
 
 
+def app_count(usual):
+    """BENCH_APPS gives a quick trial of a scenario. The goals hold for the usual number."""
+    return int(os.environ.get("BENCH_APPS") or usual)
+
+
 def typical(runs):
     return Run(*(median(getattr(run, field) for run in runs) for field in Run.__dataclass_fields__))
 

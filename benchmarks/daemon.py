@@ -1,19 +1,17 @@
-"""A real daemon, seen from outside: by its port, by /proc and by watches."""
+"""A real daemon, seen from outside: by its port and its log."""
 
 import hmac
 import json
-import os
 import signal
 import subprocess
-import threading
-import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.bench import GITSYNC
+from benchmarks.tool import Tool, children_of
 from tests.support.waiting import eventually
 
 SECRET = "a secret for benchmarks"
@@ -46,15 +44,15 @@ def daemon(bench, namespace, *apps, **more):
         process.wait(60)
 
 
-class Daemon:
+class Daemon(Tool):
     def __init__(self, bench, namespace, pid, http, log):
+        super().__init__(bench, namespace, [pid])
         self.log = log
-        self._bench, self._cluster, self._namespace = bench, bench.cluster, namespace
         self._proc, self._http = Path(f"/proc/{pid}"), http
 
     def webhook(self):
         body = json.dumps(
-            {"ref": "refs/heads/main", "repository": {"clone_url": self._bench.repo.url}}
+            {"ref": "refs/heads/main", "repository": {"clone_url": self.bench.repo.url}}
         ).encode()
         signature = "sha256=" + hmac.new(SECRET.encode(), body, "sha256").hexdigest()
         headers = {
@@ -69,70 +67,17 @@ class Daemon:
         samples = (sample for family in families for sample in family.samples if sample.name == name)
         return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
 
-    def seconds_until_image(self, name, image, action, commit=None):
-        """From the start of `action` until a watch tells that the Deployment has changed to this image."""
-        version = self._bench.revision()  # The object's own may be too old to watch from.
-        query = {"watch": "true", "fieldSelector": f"metadata.name={name}", "resourceVersion": version}
-        with self._cluster.stream(self._cluster.path("Deployment", None, self._namespace), query) as events:
-            if commit:  # Only now, or a poll could apply it before the watch begins.
-                self._bench.repo.commit(commit)
-            started, lines = time.monotonic(), events.iter_lines()
-            action()
-            for line in lines:
-                if json.loads(line)["object"]["spec"]["template"]["spec"]["containers"][0]["image"] == image:
-                    return time.monotonic() - started
-        raise AssertionError(f"{name} never got {image}")
-
-    def edit_by_hand(self, name):
-        path = self._cluster.path("Deployment", name, self._namespace)
-        edit = [
-            {
-                "op": "replace",
-                "path": "/spec/template/spec/containers/0/image",
-                "value": "example.com/by-hand",
-            }
-        ]
-        headers = {"Content-Type": "application/json-patch+json"}
-        self._cluster.request(
-            "PATCH", path, json=edit, params={"fieldManager": "kubectl-edit"}, headers=headers
-        )
-
-    def cpu_seconds(self):
-        """Its children's too."""
-        fields = (self._proc / "stat").read_text().rpartition(")")[2].split()
-        return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+    def until_healthy(self, apps):
+        eventually(lambda: self.log.read_bytes().count(b'"outcome":"healthy"') >= apps, 1200)
 
     def mebibytes(self, which="VmHWM"):
         return int((self._proc / "status").read_text().partition(f"{which}:")[2].split()[0]) / 1024
 
-    @contextmanager
-    def peak_with_children(self):
-        """Yields a list that ends up holding MiB. A page that several processes share counts once."""
-        peak, done = [0], threading.Event()
-
-        def of(proc):
-            with suppress(OSError, IndexError):
-                own = int((proc / "smaps_rollup").read_text().partition("Pss:")[2].split()[0]) / 1024
-                children = (pid for path in proc.glob("task/*/children") for pid in path.read_text().split())
-                return own + sum(of(Path("/proc", pid)) for pid in children)
-            return 0
-
-        def sample():
-            while not done.wait(0.1):
-                peak[0] = max(peak[0], of(self._proc))
-
-        (sampler := threading.Thread(target=sample)).start()
-        try:
-            yield peak
-        finally:
-            done.set()
-            sampler.join()
-
     def footprint(self):
-        files = (path for path in self._bench.cache_of(self._namespace).rglob("*") if path.is_file())
+        files = (path for path in self.bench.cache_of(self.namespace).rglob("*") if path.is_file())
         return {
             "MiB": round(self.mebibytes("VmRSS")),
             "descriptors": len(list((self._proc / "fd").iterdir())),
-            "children": sum(len(path.read_text().split()) for path in self._proc.glob("task/*/children")),
+            "children": len(children_of(self._proc)),
             "KiB on disk": sum(path.stat().st_size for path in files) // 1024,
         }

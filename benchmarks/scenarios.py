@@ -6,14 +6,15 @@ import time
 from statistics import median
 
 from benchmarks import workload
-from benchmarks.bench import report, report_ratio, typical
+from benchmarks.bench import app_count, report, report_ratio, typical
 from benchmarks.charts import many_charts
 from benchmarks.daemon import daemon
+from benchmarks.repositories import many_repositories
 from benchmarks.stages import fleet_in_stages
 from benchmarks.trees import large_tree, tree_command
 from tests.support.waiting import eventually
 
-OBJECTS, APPS = 1000, 1000
+OBJECTS, APPS = 1000, app_count(1000)
 RUNS, REACTIONS = 5, 9
 REST_SECONDS = 70  # takes in a poll
 
@@ -53,7 +54,7 @@ def reactions(bench):
     report("kubectl, again", f"{peer:.3g} s")
     app = {"name": "app", "path": "app"}
     with daemon(bench, ours, app) as running:
-        _until_healthy(running, 1)
+        running.until_healthy(1)
         _commits(
             bench,
             running,
@@ -90,7 +91,7 @@ def large_app(bench):
         report("  peak memory", f"{run.mebibytes:.0f} MiB", "300 MiB", run.mebibytes <= 300)
 
 
-def many_apps(bench, files=workload.plain_app):
+def many_apps(bench, files=workload.plain_app, limit=1.5):
     bench.repo.commit({name: text for number in range(APPS) for name, text in files(number).items()})
     bench.repo.commit(workload.BASE | workload.one_app(APPS * workload.OBJECTS_PER_SERVICE))
     theirs, ours = bench.cluster.new_namespace(), bench.cluster.new_namespace()
@@ -104,10 +105,10 @@ def many_apps(bench, files=workload.plain_app):
     bench.settle()
     app, mark, started = {"name": "{dir}", "path": "apps/*"}, bench.cluster.mark(), time.monotonic()
     with daemon(bench, ours, app) as running:
-        _until_healthy(running, APPS)
+        running.until_healthy(APPS)
         seconds = time.monotonic() - started
-        requests = f", {len(bench.requests_since(mark))} requests"
-        report_ratio("1,000 apps to Healthy", seconds, applied.seconds + waited, 1.5, requests)
+        more = f", {running.cpu_seconds():.3g} s of CPU, {len(bench.requests_since(mark))} requests"
+        report_ratio(f"{APPS:,} apps to Healthy", seconds, applied.seconds + waited, limit, more)
         _commits(bench, running, again.seconds, files)
         _rest(bench, running)
         report("  peak memory", f"{running.mebibytes():.0f} MiB", "250 MiB", running.mebibytes() <= 250)
@@ -115,14 +116,14 @@ def many_apps(bench, files=workload.plain_app):
 
 
 def many_overlays(bench):
-    many_apps(bench, workload.overlay)
+    many_apps(bench, workload.overlay, 1.3)
 
 
 def endurance(bench):
     bench.repo.commit(workload.one_app(OBJECTS))
     services, tags = OBJECTS // workload.OBJECTS_PER_SERVICE, {}
     with daemon(bench, bench.cluster.new_namespace(), {"name": "app", "path": "app"}) as running:
-        _until_healthy(running, 1)
+        running.until_healthy(1)
         for commit in range(1, 501):
             number, tags[commit % services] = commit % services, commit + 1
             name, image = workload.name_of(number), f"example.com/app:{commit + 1}"
@@ -166,10 +167,6 @@ def _until_observed(bench, namespace):
         lambda: bench.cluster.kubectl("get", "deploy", "-n", namespace, "-o", query) == "1" * APPS, 600
     )
     return time.monotonic() - started
-
-
-def _until_healthy(running, apps):
-    eventually(lambda: running.log.read_bytes().count(b'"outcome":"healthy"') >= apps, 1200)
 
 
 def _commits(bench, running, peer_seconds, files):
@@ -218,4 +215,4 @@ def _restart(bench, namespace, app):
 
 
 ALL = (commands, reactions, large_app, many_apps, many_overlays, many_charts, endurance, long_history)
-ALL += (tree_command, large_tree, fleet_in_stages)
+ALL += (tree_command, large_tree, fleet_in_stages, many_repositories)

@@ -94,6 +94,20 @@ def overlay(number, tag=1):
     return {f"apps/{name_of(number)}/kustomization.yaml": kustomization}
 
 
+def podinfo_values(number, tag=1):
+    """With these, the chart gives the same four kinds."""
+    name = name_of(number)
+    host = {"host": f"{name}.example.com", "paths": [{"path": "/", "pathType": "Prefix"}]}
+    values = {
+        "fullnameOverride": name,
+        "replicaCount": 0,
+        "image": {"repository": "example.com/app", "tag": str(tag)},
+        "serviceAccount": {"enabled": True},
+        "ingress": {"enabled": True, "hosts": [host]},
+    }
+    return {f"apps/{name}/values.yaml": values}
+
+
 BASE = {
     "base/kustomization.yaml": {"resources": ["service.yaml"]},
     "base/service.yaml": SERVICE.format(name="service", tag=1),

@@ -52,8 +52,8 @@ def _loopback_alone():
 
 
 @contextmanager
-def running_argocd(corpus, folder):
-    """Redis and the repository server. The test starts the API server or the controller."""
+def running_argocd(corpus, folder, flags=(), variables=None):
+    """Redis, and the repository server with these flags. The caller starts any other part."""
     programs = {name: ensure_program(name) for name in ("argocd", "redis-server")}
     with (
         _loopback_alone(),
@@ -61,7 +61,8 @@ def running_argocd(corpus, folder):
         closing(Cluster(sandbox)) as cluster,
         ExitStack() as stack,
     ):
-        yield ArgoCd(cluster, programs, folder, stack, corpus / "argocd-applicationsets/manifests/crds")
+        definitions = corpus / "argocd-applicationsets/manifests/crds"
+        yield ArgoCd(cluster, programs, folder, stack, definitions, flags, variables or {})
 
 
 class Refused(Exception):
@@ -69,14 +70,16 @@ class Refused(Exception):
 
 
 class ArgoCd:
-    def __init__(self, cluster, programs, folder, stack, definitions):
+    def __init__(self, cluster, programs, folder, stack, definitions, flags, variables):
         self.cluster, self._programs, self._folder, self._stack = cluster, programs, folder, stack
+        self._variables, self.pids = variables, []
         self._http = stack.enter_context(
             httpx.Client(base_url=f"http://127.0.0.1:{_SERVER}/api/v1", trust_env=False, timeout=120)
         )
         self._install(definitions)
         self._start("redis-server", "--bind", "127.0.0.1", "--save", "")
-        self._start_part("repo-server", "--address=127.0.0.1", "--metrics-address=127.0.0.1", "--disable-tls")
+        addresses = ("--address=127.0.0.1", "--metrics-address=127.0.0.1")
+        self._start_part("repo-server", *addresses, "--disable-tls", *flags)
         for port in (_REDIS, _REPOSITORIES):
             eventually(lambda port=port: _listens(port), 60)
 
@@ -84,8 +87,8 @@ class ArgoCd:
         self._start_client("server", "--address=127.0.0.1", "--insecure", "--disable-auth")
         eventually(lambda: _listens(_SERVER), 60)
 
-    def start_controller(self):
-        self._start_client("application-controller", "--commit-server=127.0.0.1:8086")
+    def start_controller(self, *flags):
+        self._start_client("application-controller", "--commit-server=127.0.0.1:8086", *flags)
 
     def register(self, name, server, labels):
         """A cluster for generators to find. Nothing calls it."""
@@ -136,7 +139,7 @@ class ArgoCd:
         self._start("argocd", f"--redis=127.0.0.1:{_REDIS}", *arguments, name=f"argocd-{part}")
 
     def _start(self, program, *arguments, name=None):
-        variables = {
+        variables = self._variables | {
             "ARGOCD_BINARY_NAME": name,
             "ARGOCD_FAKE_IN_CLUSTER": "true",
             "ARGOCD_GPG_ENABLED": "false",
@@ -153,6 +156,7 @@ class ArgoCd:
                 stdout=log,
                 stderr=log,
             )
+        self.pids.append(process.pid)
         self._stack.callback(process.wait)
         self._stack.callback(process.kill)
 
