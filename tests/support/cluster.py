@@ -164,12 +164,16 @@ class Cluster:
     def requests_since(self, mark):
         """Each request once, a watch as it starts. The control plane's and the node's are not logged."""
         self.mark()
-        return [
-            AuditEntry.of(event)
-            for event in map(orjson.loads, self._audit_lines(mark).splitlines())
-            if (event["stage"] == "ResponseStarted") == (event["verb"] == "watch")
-            and not event["requestURI"].startswith(_MARK_PATH)
-        ]
+        found, ended = [], set()
+        for event in map(orjson.loads, self._audit_lines(mark).splitlines()):
+            is_start = event["stage"] == "ResponseStarted"
+            # Kubernetes 1.30 logs the start of a watch once more after its end.
+            is_new = is_start == (event["verb"] == "watch") and event["auditID"] not in ended
+            if is_new and not event["requestURI"].startswith(_MARK_PATH):
+                found.append(AuditEntry.of(event))
+            if not is_start:
+                ended.add(event["auditID"])
+        return found
 
     def writes_since(self, mark):
         return [entry for entry in self.requests_since(mark) if entry.is_app_write]
