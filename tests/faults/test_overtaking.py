@@ -200,10 +200,11 @@ def test_a_daemon_needs_no_poll_to_follow_its_own_rollback(project):
     newest = project.commit(*NEWEST)
     with project.daemon() as daemon:
         healthy_at(project, newest)
-        for order, revision in [("rollback", good), ("resume", newest)]:
+        # A resume fetches once, for the fix that may have been pushed.
+        for order, revision, fetches in [("rollback", good, 1), ("resume", newest, 2)]:
             assert project.command(order, "app").code == 0
             healthy_at(project, revision)
-        assert metric(daemon, "fetches_total") == 1
+            assert metric(daemon, "fetches_total") == fetches
 
 
 def test_a_daemon_catches_up_with_one_poll_although_each_brings_a_new_commit(project, monkeypatch):
