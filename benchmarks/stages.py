@@ -1,4 +1,4 @@
-"""Twenty apps on fifty targets each, in two stages. Namespaces of one sandbox stand for the clusters."""
+"""Twenty apps on fifty targets each, in two stages. Accounts in one sandbox stand for the clusters."""
 
 import json
 import time
@@ -6,7 +6,6 @@ from datetime import datetime
 
 from benchmarks.bench import report
 from benchmarks.daemon import daemon
-from gitsync.sandbox.folder import kubeconfig_text
 from gitsync.state.stages import decode_progress
 from tests.support.manifests import config_map, deployment
 from tests.support.waiting import eventually
@@ -69,9 +68,17 @@ def fleet_in_stages(bench):
 
 
 def _cluster(bench, number):
-    sandbox, path = bench.cluster.sandbox, bench.folder / f"{number}.kubeconfig"
-    path.write_text(
-        kubeconfig_text(sandbox.server, sandbox.ca_file, sandbox.token, bench.cluster.new_namespace())
+    """Its account sees one namespace. An admin would see all fifty clusters' objects in each of them."""
+    namespace, rbac = bench.cluster.new_namespace(), "rbac.authorization.k8s.io"
+    path = bench.cluster.kubeconfig_for(namespace, "gitsync")
+    bench.cluster.apply(
+        {
+            "apiVersion": f"{rbac}/v1",
+            "kind": "RoleBinding",
+            "metadata": {"name": "gitsync", "namespace": namespace},
+            "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": "cluster-admin"},
+            "subjects": [{"kind": "ServiceAccount", "name": "gitsync", "namespace": namespace}],
+        }
     )
     return {
         "name": f"c{number}",

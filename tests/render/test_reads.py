@@ -61,7 +61,7 @@ async def test_the_cluster_is_absent_offline_and_a_reused_build_keeps_what_it_re
         return cluster
 
     offline = await project.render(chart("web", "v: {{ .Capabilities.KubeVersion.Version }}"))
-    assert offline.reads.external == {CAPABILITIES: ABSENT}
+    assert offline.reads.external == {CAPABILITIES: ABSENT, Subject(Kind.NAMESPACE): ABSENT}
     first = await project.render(capabilities=ask)
     second = await project.render({"a.yaml": config_map()}, capabilities=ask)
     assert first.manifests[0] is second.manifests[1]
