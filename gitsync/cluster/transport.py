@@ -1,5 +1,6 @@
 """The way to a server: TLS, and the proxy that kubectl would choose."""
 
+import asyncio.sslproto
 import ssl
 import tempfile
 from collections.abc import Mapping
@@ -19,6 +20,9 @@ from gitsync.model.redact import protect
 SOCKS_ERRORS = (aiohttp_socks.ProxyError, aiohttp_socks.ProxyConnectionError, aiohttp_socks.ProxyTimeoutError)
 
 _SOCKS = ("socks5", "socks5h")
+
+# asyncio gives each connection a buffer of 256 KiB, and a fleet has about twenty for each cluster.
+asyncio.sslproto.SSLProtocol.max_size = 32 * 1024
 
 
 class _Tls(ssl.SSLContext):
