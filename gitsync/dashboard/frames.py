@@ -21,7 +21,7 @@ from gitsync.operations.operator import Operator
 from gitsync.state.daemons import Daemons, Reason
 from gitsync.state.encoding import MAX_LISTED
 from gitsync.state.overview import Overview
-from gitsync.state.views import AppView
+from gitsync.state.views import AppView, StageView
 from gitsync.view.account import Account, accounts_of, in_trees
 
 _APP_SECTIONS = ("hold", "waiting", "pending", "timeline", "drift")
@@ -63,10 +63,25 @@ class _Rows:
 class AppsFrames:
     def __init__(self, overview: Overview) -> None:
         self._overview, self._rows = overview, _Rows("apps_parts.html")
+        self._last: tuple[object, Frame] | None = None  # with all that it was drawn from
 
     def draw(self, trouble: Trouble | None) -> Frame:
         daemons = self._overview.daemons()
-        accounts = accounts_of(self._overview.apps(), daemons, now())
+        inputs = self._overview.next_change(), daemons.condition, trouble
+        if self._last and self._last[0] == inputs:
+            return self._last[1]
+        views = self._overview.apps()
+        frame = self._frame(accounts_of(views, daemons, now()), daemons, trouble)
+        parts: tuple[AppView | StageView, ...] = (
+            *views,
+            *(it for view in views for it in view.stages),
+            *(it for view in views for it in view.targets),
+        )
+        is_timed = any(each.requests.suspend and each.requests.suspend.until for each in parts)
+        self._last = None if is_timed else (inputs, frame)
+        return frame
+
+    def _frame(self, accounts: Sequence[Account], daemons: Daemons, trouble: Trouble | None) -> Frame:
         names = Counter(each.view.name for each in accounts)
         rows = [AppRow.of(each, names[each.account.view.name] > 1) for each in in_trees(accounts)]
         tones, stale = (

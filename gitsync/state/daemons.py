@@ -42,6 +42,12 @@ class Daemons:
                 if refusal := annotations(body).get(marks.REFUSED):
                     self.refusals[namespace] = refusal
 
+    @property
+    def condition(self) -> object:
+        """All that is shown of them. A heartbeat does not change it."""
+        silent = {place: heard for place, heard in self._last_heard.items() if place not in self._alive}
+        return self._expected, self._alive, self._looking, self.refusals, silent
+
     def state(self, views: Iterable[AppView]) -> DaemonState:
         """`down` if any of these apps belongs to a daemon and none is alive in its namespace."""
         places = {(view.state_namespace, view.has_daemon) for view in views}

@@ -21,7 +21,7 @@ class Account:
     stale: Stale | None  # why nobody vouches for it just now
     now: datetime
 
-    @property
+    @cached_property
     def tone(self) -> Tone:
         view, tone = self.view, app_tone(self.view.status)
         if advice.is_failing(view):
