@@ -2,6 +2,7 @@
 
 import base64
 import json
+import time
 
 from tests.apply.helpers import applied, changed_fields, container_of, named, notices, placed
 from tests.support.manifests import config_map, deployment
@@ -229,7 +230,8 @@ def texts(project, name):
 def test_a_new_use_of_a_random_password_gets_the_live_one(project):
     commit_shared(project)
     project.sync()
-    password = texts(project, "login")["password"]
+    password, second = texts(project, "login")["password"], int(time.time())
+    eventually(lambda: int(time.time()) > second)  # so that the chart's clock reads differently
     commit_shared(project, more=True)
     assert project.sync().outcome == "healthy"
     assert texts(project, "login")["url"] == f"postgres://u:{password}@db"
