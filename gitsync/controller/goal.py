@@ -10,6 +10,7 @@ from gitsync.controller.downgrades import chart_of
 from gitsync.controller.memory import Earlier, Memory, Role
 from gitsync.controller.situation import Goal, Inputs, KeptOut
 from gitsync.engine.build import YOUNG_SECONDS, Build
+from gitsync.engine.context import LookedUp
 from gitsync.engine.decision import Decision, Deploy, Wait
 from gitsync.engine.plan.changes import Applied
 from gitsync.engine.rollout import Revision
@@ -97,6 +98,12 @@ class Goals:
             return YOUNG_SECONDS  # A new app is recorded once it has rendered.
         left = YOUNG_SECONDS - self.memory.tip.age
         return None if goal.is_new or goal.is_pinned or left <= 0 else left
+
+    def looked_up(self, goal: Goal) -> LookedUp:
+        """A command applies what it first read, as Helm does."""
+        if not (self.runtime.daemon and goal.desired):
+            return {}
+        return (self.memory.others["pinned"].builder if goal.is_pinned else self.memory.tip).looked_up()
 
     def retry_in(self) -> float | None:
         builders = (self.memory.tip, *(each.builder for each in self.memory.others.values()))

@@ -18,7 +18,7 @@ from gitsync.controller.requeue import Requeue
 from gitsync.controller.situation import Goal, Inputs, Key, Situation
 from gitsync.controller.targets import resolve_target
 from gitsync.engine.assess.verdicts import hook_at_work
-from gitsync.engine.context import Context
+from gitsync.engine.context import Context, LookedUp
 from gitsync.engine.runtime import Runtime, source_of
 from gitsync.engine.setup import SyncOptions
 from gitsync.model.clock import now
@@ -73,7 +73,7 @@ class Loader:
             inputs, dependencies=await dependencies_of(runtime, self._overview, app, snapshot.commit.revision)
         )
 
-    async def context(self, inputs: Inputs, notice: Callable[[str], None]) -> Context:
+    async def context(self, inputs: Inputs, notice: Callable[[str], None], looked_up: LookedUp) -> Context:
         runtime, app = self._runtime, inputs.app
         asked = inputs.requests
 
@@ -89,9 +89,10 @@ class Loader:
         key = await runtime.key(create=True) if runtime.daemon else runtime.known_key
         adopt = bool(inputs.command and inputs.command.adopt)
         adopting = app.model_copy(update={"adopt": True}) if asked.adopt and not asked.adopt.back else app
-        return runtime.context(
+        ctx = runtime.context(
             adopting, inputs.destination, key, notice, adopt, is_outdated if runtime.daemon else None
         )
+        return replace(ctx, looked_up=looked_up)
 
     async def situation(self, ctx: Context, inputs: Inputs, goal: Goal, memory: Memory) -> Situation:
         runtime, app, record = self._runtime, inputs.app, inputs.record

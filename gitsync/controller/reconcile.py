@@ -69,7 +69,7 @@ class Reconciler:
         goal = await goals.build(now())
         if (seconds := goals.seconds_to_wait(goal)) is not None:
             return Requeue(seconds)
-        ctx = await self._loader.context(inputs, report.notice)
+        ctx = await self._loader.context(inputs, report.notice, goals.looked_up(goal))
         situation = await self._loader.situation(ctx, inputs, goal, memory)
 
         decision = decide(situation, now())

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from gitsync.config.app import App
-from gitsync.engine.context import can_record, internal_error
+from gitsync.engine.context import LookedUp, can_record, internal_error
 from gitsync.engine.desired import DesiredApp
 from gitsync.engine.prepare.preparation import Preparation, Refused, needs_key
 from gitsync.engine.reader import AppReader
@@ -122,6 +122,10 @@ class Builder:
     def desired(self) -> DesiredApp | None:
         """The last that was built, perhaps of an earlier commit."""
         return self._prepared[1] if self._prepared else None
+
+    def looked_up(self) -> LookedUp:
+        reads = self._last and self._last.reads
+        return self._reader.looked_up(reads) if self._reader and reads else {}
 
     def retry_in(self) -> float | None:
         if self._task:

@@ -1,8 +1,8 @@
 """What the steps of one reconcile see the world through. They store nothing in it."""
 
 import logging
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from gitsync.cluster.api import Api
@@ -21,11 +21,14 @@ from gitsync.state.inventory import Entry, Inventory
 from gitsync.state.key import DigestKey
 from gitsync.state.record import Target
 
+# By the kind and name of each object that a chart has looked up: whether it is still as the chart found it.
+LookedUp = Mapping[tuple[str, str], Callable[[], Awaitable[bool]]]
+
 _log = logging.getLogger(__name__)
 
 
 class Interrupted(GitsyncError):
-    """A new order or setting has come, so this reconcile makes way for the next."""
+    """A new order, setting or input of the render has come, so this reconcile makes way for the next."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class Context:
     notice: Callable[[str], None]
     is_outdated: Callable[[], bool] | None
     namespaces_to_come: frozenset[str]  # in a preview, from other apps
+    looked_up: LookedUp = field(default_factory=dict)
 
     async def observe(self, inventory: Inventory, objects: Iterable[Desired] = ()) -> None:
         """Opens the informers of these objects."""

@@ -1,12 +1,16 @@
 """Answers what a render asks of the cluster, with the app's rights and within its confinement."""
 
+from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from gitsync.cluster.discovery import SECRETS, Resource
 from gitsync.cluster.errors import ApiError
 from gitsync.config.app import App
 from gitsync.engine import kinds, recipes
+from gitsync.engine.context import LookedUp
 from gitsync.engine.digests import digest, storable
 from gitsync.engine.prepare.trust import is_state
 from gitsync.engine.releases import release_for
@@ -94,9 +98,19 @@ class AppReader:
         # A command applies what it first read.
         objects = reads.of_kind(Kind.OBJECT) if self._runtime.daemon or has_failed else {}
         try:
-            return all([await self._holds(lookup, version) for lookup, version in objects.items()])
+            return await self._all_hold(objects)
         except ManifestError:
             return has_failed and not reads.are_repeatable  # Its retry is timed.
+
+    def looked_up(self, reads: Reads) -> LookedUp:
+        found = defaultdict[tuple[str, str], dict[Lookup, str | None]](dict)
+        for lookup, version in reads.of_kind(Kind.OBJECT).items():
+            if lookup.name and not lookup.key:
+                found[lookup.kind, lookup.name][lookup] = version
+        return {name: partial(self._all_hold, versions) for name, versions in found.items()}
+
+    async def _all_hold(self, versions: Mapping[Lookup, str | None]) -> bool:
+        return all([await self._holds(lookup, version) for lookup, version in versions.items()])
 
     async def _record(self) -> Record:
         self._known_record = self._known_record or await self._runtime.store.read(self._app.name)
@@ -156,8 +170,10 @@ class AppReader:
         # What the app wrote itself is no news to it, and a deletion is drift.
         if (entry := record.inventory.get(key)) and not lookup.key:
             live = cluster.marked[self._app.name].get(key)
-            if version is None or live is None:
+            if version is None:
                 return True
+            if live is None:  # It may have been replaced by one without our labels.
+                return (await self.read(lookup)).version in (None, version)
             stamp: object = live.version
             if not differs(
                 entry.fingerprint,

@@ -10,6 +10,7 @@ from tests.charts.helpers import commit_chart, data, failure, healthy, map_of, p
 from tests.daemon.helpers import healthy_at, let_it_poll, status_when
 from tests.prune.helpers import group_of
 from tests.render.conftest import each_helm  # noqa: F401
+from tests.support.faulty_proxy import FaultyProxy
 from tests.support.manifests import config_map, deployment, job, secret, service, widget_definition
 from tests.support.waiting import eventually
 
@@ -118,7 +119,34 @@ def test_a_password_that_the_chart_looks_up_survives_upgrades_deletion_and_an_ed
         assert eventually(lambda: texts(project)) == first
         project.cluster.patch("Secret", "login", project.namespace, {"stringData": {"password": "rotated"}})
         let_it_poll(daemon)
-    assert texts(project) == {"password": "rotated"}
+        assert texts(project) == {"password": "rotated"}
+
+        path = project.cluster.path("Secret", "login", project.namespace)
+        project.cluster.request("PUT", path, json=secret("login", {"password": "unlabelled"}))
+        eventually(lambda: project.get("Secret", "login")["metadata"].get("labels"))
+    assert texts(project) == {"password": "unlabelled"}
+
+
+@pytest.mark.parametrize("during_the_write", [False, True])
+def test_a_repair_does_not_undo_an_edit_that_the_chart_has_yet_to_see(project, during_the_write):
+    def edit(**values):
+        project.cluster.patch("Secret", "login", project.namespace, {"stringData": values}, "kubectl-edit")
+
+    def rotate_once(request):
+        is_the_moment = request.method == "PATCH" and request.is_write == during_the_write
+        if is_the_moment and request.path.endswith("/secrets/login") and passwords:
+            edit(password=passwords.pop())
+
+    passwords, template = ["rotated"], KEPT_PASSWORD + "  user: admin\n"
+    commit_chart(project, template)
+    healthy(project)
+    revision = commit_chart(project, template, RELEASE)
+    with FaultyProxy(project.cluster.sandbox) as proxy, project.daemon({"KUBECONFIG": proxy.kubeconfig}):
+        healthy_at(project, revision)
+        proxy.before = rotate_once
+        edit(user="by-hand")
+        eventually(lambda: texts(project)["user"] == "admin")
+    assert texts(project) == {"password": "rotated", "user": "admin"}
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from gitsync.cluster.errors import ApiError
 from gitsync.cluster.live import LiveObject
 from gitsync.engine import kinds
 from gitsync.engine.annotations import opt_out
-from gitsync.engine.context import Context
+from gitsync.engine.context import Context, Interrupted
 from gitsync.engine.desired import Desired
 from gitsync.engine.digests import storable
 from gitsync.engine.journal import Journal
@@ -121,7 +121,9 @@ def _received(ctx: Context, step: Step, reply: Reply, over: Overlay | None) -> _
 
 
 async def _update(ctx: Context, step: Step, checked: LiveObject) -> _Written:
+    """An object that the chart looks up may hold a new password, so the chart must see it first."""
     desired = step.desired
+    is_as_found = ctx.looked_up.get((desired.id.kind, desired.id.name))
     conflicts = retry_if_exception(lambda error: isinstance(error, ApiError) and error.code == 409)
     async for attempt in AsyncRetrying(
         retry=conflicts, stop=stop_after_attempt(TRIES_AT_A_BUSY_OBJECT), reraise=True
@@ -131,8 +133,10 @@ async def _update(ctx: Context, step: Step, checked: LiveObject) -> _Written:
             live = checked if first else await ctx.live.fetch(desired.resource, desired.id)
             if live is None:
                 return await _create(ctx, step, desired.body)
+            if is_as_found and not await is_as_found():
+                raise Interrupted
             current = live.body()
-            over = overlay_for(ctx, step, current)
+            over = replace(overlay_for(ctx, step, current), is_looked_up=is_as_found is not None)
             result = _received(ctx, step, await _write_over(ctx.api, step, over, current), over)
     return result
 
