@@ -5,6 +5,7 @@ import pytest
 from gitsync.config.app import App
 from gitsync.engine.prepare.trust import Bounds
 from gitsync.model.objects import ObjectId
+from tests.cli.calling import until_allowed
 from tests.prune.helpers import names
 from tests.support.manifests import config_map
 
@@ -34,6 +35,8 @@ def test_a_directory_with_no_namespace_does_not_fall_back_on_gitsyncs(project):
     project.kubeconfig = project.cluster.kubeconfig_for(project.namespace, "gitsync")
     rights = ("create", "rolebinding", "admin", "--clusterrole=admin", "-n", project.namespace)
     project.cluster.kubectl(*rights, f"--serviceaccount={project.namespace}:gitsync")
+    user = f"system:serviceaccount:{project.namespace}:gitsync"
+    until_allowed(project.cluster, user, "create", "configmaps", project.namespace)
     project.configure({"name": "{dir}", "path": "teams/*"}, namespace=None)
     project.commit(config_map("settings"), app="teams/red")
     result = project.sync("red")

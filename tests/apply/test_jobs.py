@@ -1,6 +1,7 @@
 """A Job runs once for each spec. Each `project.sync` is a new engine, as after a restart."""
 
 from tests.apply.helpers import applied
+from tests.daemon.helpers import status_when
 from tests.support.manifests import config_map, job
 from tests.support.waiting import eventually
 
@@ -41,6 +42,7 @@ def test_a_failed_job_stays_failed_until_a_rerun_is_asked_for(project):
     assert (first.outcome, project.sync().outcome, starts(project, mark)) == ("failed", "failed", 1)
 
     with project.daemon():
+        status_when(project, daemon=True)
         assert project.command("trigger", "app", "--rerun").code == 0
         eventually(lambda: starts(project, mark) > 1)
         eventually(lambda: not project.get("Job", "gone") and project.record().status.health == "Degraded")

@@ -6,6 +6,7 @@ import signal
 from gitsync.model.yamltext import dump_yaml
 from tests.apply.helpers import applied, binding, changed_fields, refused, role
 from tests.apply.test_leaks import Canaries, stored_state
+from tests.cli.calling import until_allowed
 from tests.support.manifests import config_map, deployment, secret, widget, widget_definition
 from tests.support.slack import Slack
 from tests.support.waiting import eventually
@@ -15,6 +16,11 @@ MAIN = "spec.template.spec.containers[name=main]"
 
 def kubectl(project, *args, **options):
     project.cluster.kubectl("-n", project.namespace, *args, **options)
+
+
+def crashing_pod(project):
+    pods = project.cluster.list("Pod", project.namespace)
+    return next((each for each in pods if "CrashLoopBackOff" in json.dumps(each["status"])), None)
 
 
 def test_a_variable_set_by_hand_is_named_and_its_value_goes_nowhere(project):
@@ -101,7 +107,9 @@ def test_a_secret_that_holds_a_name_garbles_no_app(project):
     for form in ("text", "json", "markdown"):
         shown = project.command("diff", "-o", form).out
         assert "postgres:15" in shown and "payments" in shown and "***" not in shown
-    shown = project.command("sync", "--timeout=5s").err + project.command("status", "db").out
+    shown = project.command("sync", "--no-wait").err
+    eventually(lambda: crashing_pod(project))
+    shown += project.command("sync", "--timeout=1s").err + project.command("status", "db").out
     assert "kubectl logs postgres-" in shown and "***" not in shown
 
 
@@ -111,14 +119,10 @@ def test_a_pods_last_words_hide_a_secret_from_outside_the_app(project):
     reads = {"envFrom": [{"secretRef": {"name": "outside"}}]}
     applied(project, deployment("web", "crash", container=reads))
 
-    def crashing():
-        pods = project.cluster.list("Pod", project.namespace)
-        return next((each for each in pods if "CrashLoopBackOff" in json.dumps(each["status"])), None)
-
     said = f"login refused {'x' * 260} {password}"
     path = "/status/containerStatuses/0/lastState/terminated/message"
     patch = json.dumps([{"op": "add", "path": path, "value": said}])
-    name = eventually(crashing)["metadata"]["name"]
+    name = eventually(lambda: crashing_pod(project))["metadata"]["name"]
     kubectl(project, "patch", "pod", name, "--subresource=status", "--type=json", "-p", patch)
     message = project.sync(timeout=1).message
     assert "login refused" in message and "canary" not in message
@@ -127,6 +131,8 @@ def test_a_pods_last_words_hide_a_secret_from_outside_the_app(project):
     rules = ("apps", "deployments", "*"), ("", "pods events", "get list watch")
     for body in (role("limited", *rules), binding("limited", "limited", "limited", project.namespace)):
         kubectl(project, "create", "-f", "-", stdin=dump_yaml(body))
+    user = f"system:serviceaccount:{project.namespace}:limited"
+    until_allowed(project.cluster, user, "list", "pods", project.namespace)
     project.configure(serviceAccount="limited")
     message = project.sync(timeout=1, adopt=True).message
     assert "keeps crashing" in message and "login refused" not in message

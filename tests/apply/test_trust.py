@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from tests.apply.helpers import applied, binding, changed_fields, named, placed, refused, role
+from tests.cli.calling import until_allowed
 from tests.support.cli import gitsync
 from tests.support.manifests import config_map, deployment, namespace_object, secret, service
 from tests.support.waiting import eventually
@@ -150,6 +151,7 @@ def test_a_confined_app_never_gets_the_namespace_of_the_daemons_pod(project, tmp
     project.kubeconfig = cluster.kubeconfig_for(namespace, "gitsync")
     account = f"--serviceaccount={namespace}:gitsync"
     cluster.kubectl("create", "clusterrolebinding", namespace, "--clusterrole=admin", account)
+    until_allowed(cluster, f"system:serviceaccount:{namespace}:gitsync", "create", "configmaps", namespace)
     pod = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "GITSYNC_SERVICE_ACCOUNT_DIR": tmp_path}
     teams = {"name": "{dir}", "path": "teams/*"}
     if how == "as another cluster":

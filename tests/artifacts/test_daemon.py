@@ -18,7 +18,7 @@ def test_an_artifact_is_followed_repaired_and_rolled_back(project, publisher):
     address, commit = publisher.address("shop"), "c0ffee" + "1" * 34
     first = publisher.flux(address, "latest", web("1"))
     app = {"name": "app", "repo": address, "path": ".", "auth": publisher.auth}
-    project.configure(app, **QUICK, timeout="3s", rollbackOnFailure=True)
+    project.configure(app, **QUICK, rollbackOnFailure=True)
     with project.daemon():
         green_at(project, first)
         mark = project.cluster.mark()
@@ -29,7 +29,9 @@ def test_an_artifact_is_followed_repaired_and_rolled_back(project, publisher):
         second = publisher.flux(address, "latest", web("2"))
         output(project, "wait", "app", "--revision", second)
         assert tag(project) == "2"
-        publisher.flux(address, "latest", web("crash"))
+        # A deadline of its own, as a short timeout for the app could fail the good revisions too.
+        crashing = deployment("web", "crash", progressDeadlineSeconds=1)
+        publisher.flux(address, "latest", {"web.yaml": crashing})
         shows(project, pinnedRevision=second, health="Healthy")
     with project.daemon():
         output(project, "rollback", "app", "--to", first.removeprefix("sha256:")[:7])

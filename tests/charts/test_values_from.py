@@ -1,9 +1,14 @@
 """Values and variables that the cluster holds."""
 
 import json
+import time
+from types import SimpleNamespace
 
 import pytest
 
+from gitsync.controller import load
+from gitsync.model.events import Notice
+from tests.apply.helpers import notices
 from tests.apply.test_trust import ALL, grant
 from tests.charts.helpers import commit_chart, data, failure, healthy, map_of, put
 from tests.daemon.helpers import alerts, metric, status_when
@@ -60,11 +65,19 @@ def test_a_missing_object_is_waited_for_and_only_a_key_in_use_renders_again(proj
         assert "-secret" not in daemon.err + json.dumps(project.get("ConfigMap", "gitsync-app-app"))
 
 
-def test_a_command_waits_for_a_missing_object_until_its_timeout(project):
+def test_a_command_waits_for_a_missing_object_until_its_timeout(project, monkeypatch):
+    def pass_the_timeout(event):
+        if isinstance(event, Notice) and event.message.startswith("waiting"):
+            monkeypatch.setattr(load, "time", SimpleNamespace(monotonic=lambda: time.monotonic() + 60))
+
     project.configure(substituteFrom=[source("ConfigMap", "settings")])
     project.commit(config_map("out", {"region": "${REGION}"}))
-    result = project.command("sync", "--timeout", "1s")
-    assert result.code == 1 and "waiting" in result.err and "settings does not exist" in result.err
+    result = project.command("sync", "--timeout", "0.001s")
+    assert result.code == 1 and "settings does not exist" in result.err
+
+    result = project.sync(timeout=60, listener=pass_the_timeout)
+    assert any(each.startswith("waiting") for each in notices(project))
+    assert result.outcome == "failed" and "settings does not exist" in result.message
 
 
 def test_an_optional_object_that_may_not_be_read_is_an_error(project):
@@ -85,6 +98,7 @@ def test_variables_come_from_the_cluster_and_a_secrets_are_masked(project, kusto
         project.repo.commit({"app/kustomization.yaml": {"resources": ["objects.yaml"]}})
     with project.daemon():
         eventually(lambda: data(project) == {"place": "eu-b", "url": "db://zq@db"})
+        status_when(project, sync="Synced", health="Healthy")
         put(project, config_map("settings", {"REGION": "us"}))
         eventually(lambda: data(project)["place"] == "us-b")
         status_when(project, sync="Synced", health="Healthy")

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from gitsync.health.assess import assess
 from gitsync.model.errors import ManifestError
 from tests.support.waiting import eventually
 
@@ -72,10 +73,7 @@ def test_kube_prometheus_applies_in_one_sync_and_names_what_needs_a_running_pod(
     def workloads():
         return [each for kind in ("Deployment", "DaemonSet") for each in project.cluster.list(kind)]
 
-    def available(status):
-        return status.get("availableReplicas") or status.get("numberAvailable")
-
-    eventually(lambda: all(available(each["status"]) for each in workloads()), timeout=90)
+    eventually(lambda: all(assess(each).ready for each in workloads()), timeout=90)
     mark = project.cluster.mark()
     result = project.sync(timeout=3)
     assert result.outcome == "failed"

@@ -155,6 +155,8 @@ async def test_an_object_shows_what_git_wants_its_difference_and_its_events(proj
                 await expect(page.locator("dialog")).to_contain_text(text)
             assert PASSWORD not in await page.content()
             await page.keyboard.press("Escape")
+            # The dialog's close event, which moves the focus, comes with the next frame.
+            await page.evaluate("new Promise(requestAnimationFrame)")
             await expect(page.locator(":focus")).to_contain_text(name)
 
 
@@ -203,7 +205,8 @@ async def test_only_the_browser_with_the_key_acts_and_only_as_far_as_rbac_allows
             ] == [405] * 3
 
         key = {"Authorization": f"Bearer {served.key}"}
-        shown = httpx.post(f"{served.origin}/api/ui/preview", json=asked, headers=key).json()["shown"]
+        preview = httpx.post(f"{served.origin}/api/ui/preview", json=asked, headers=key, timeout=60)
+        shown = preview.json()["shown"]
         for headers, body, code in (
             ({}, asked | {"shown": shown}, 403),
             ({"Authorization": f"Bearer {viewing.key}"}, asked | {"shown": shown}, 403),
@@ -214,7 +217,7 @@ async def test_only_the_browser_with_the_key_acts_and_only_as_far_as_rbac_allows
             (key, asked | {"verb": "uninstall"}, 400),
             (key, asked | {"verb": "approve"}, 422),
         ):
-            answer = httpx.post(f"{served.origin}/api/ui/act", json=body, headers=headers)
+            answer = httpx.post(f"{served.origin}/api/ui/act", json=body, headers=headers, timeout=60)
             assert (answer.status_code, bool(answer.json()["error"])) == (code, True), (headers, body)
 
         await open_live(page, f"{viewing.url}/apps/app")

@@ -5,7 +5,7 @@ import itertools
 import os
 import signal
 from collections import Counter
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -218,7 +218,7 @@ async def test_a_watch_that_died_in_silence_is_found_out(stage, sandbox, monkeyp
     with TcpProxy(sandbox) as proxy:
         api = Api(Credentials(str(proxy.kubeconfig)))
         async with stage.dashboard(api):
-            assert await stage.shows("/api/v1/apps", '"Healthy"')
+            await async_eventually(lambda: stage.shows("/api/v1/apps", '"Healthy"'))
             proxy.forget_connections()
             await stage.record("shop", health=Health.DEGRADED)
             await async_eventually(lambda: stage.shows("/api/v1/apps", '"Degraded"'))
@@ -228,17 +228,23 @@ async def test_a_watch_that_died_in_silence_is_found_out(stage, sandbox, monkeyp
 async def test_a_frozen_etcd_is_not_blamed_on_the_daemon_nor_served_as_current(
     fresh_cluster, page, monkeypatch
 ):
+    def read(file):
+        try:
+            return file.read_text()
+        except (FileNotFoundError, ProcessLookupError):  # Threads and the browser's processes come and go.
+            return ""
+
     def is_its_etcd(process):
-        arguments = (process / "cmdline").read_text().split("\0")
+        arguments = read(process / "cmdline").split("\0")
         return arguments[0].endswith("etcd") and str(fresh_cluster.sandbox.directory) in " ".join(arguments)
 
     monkeypatch.setattr(link, "PATIENCE_SECONDS", 2)
     monkeypatch.setattr(link, "CHECK_SECONDS", 0.1)
     family = [Path(f"/proc/{os.getpid()}")]
     for parent in family:
-        family += (
-            Path("/proc", pid) for file in parent.glob("task/*/children") for pid in file.read_text().split()
-        )
+        with suppress(FileNotFoundError, ProcessLookupError):
+            threads = list((parent / "task").iterdir())
+            family += (Path("/proc", pid) for each in threads for pid in read(each / "children").split())
     (etcd,) = (int(each.name) for each in family if is_its_etcd(each))
     async with open_stage(fresh_cluster, fresh_cluster.new_namespace()) as stage, AsyncExitStack() as stack:
         await living_daemon(stack, stage.api, stage.namespace)

@@ -1,6 +1,7 @@
 """The statuses that Kubernetes' own controllers write, every one of them as a watch delivers it."""
 
 import json
+from datetime import timedelta
 
 from gitsync.health.assess import assess
 from gitsync.health.pods import pod_trouble
@@ -32,10 +33,15 @@ def until(cluster, namespace, holds):
 
 
 def states_since(cluster, body):
-    params = {"watch": 1, "resourceVersion": body["metadata"]["resourceVersion"], "timeoutSeconds": 1}
-    path = cluster.path("Deployment", None, body["metadata"]["namespace"])
-    response = cluster.request("GET", path, params=params)
-    return [body, *(json.loads(line)["object"] for line in response.text.splitlines())]
+    """Up to the one that it has now."""
+    states, namespace = [body], body["metadata"]["namespace"]
+    newest = cluster.get("Deployment", "web", namespace)["metadata"]["resourceVersion"]
+    params = {"watch": 1, "resourceVersion": body["metadata"]["resourceVersion"]}
+    with cluster.stream(cluster.path("Deployment", None, namespace), params) as response:
+        lines = response.iter_lines()
+        while states[-1]["metadata"]["resourceVersion"] != newest:
+            states.append(json.loads(next(lines))["object"])
+    return states
 
 
 def test_a_bad_image_is_never_healthy_and_its_revert_never_fails(cluster, namespace):
@@ -65,7 +71,8 @@ def test_a_full_quota_is_quoted(cluster, namespace):
     assert not verdict.final
 
 
-def test_a_container_that_is_ready_between_two_crashes_is_not_healthy(project):
+def test_a_container_that_is_ready_between_two_crashes_is_not_healthy(project, monkeypatch):
+    monkeypatch.setattr("gitsync.health.pods._REPORTING", timedelta(hours=1))  # It outlasts the test.
     alone = {"apiVersion": "v1", "kind": "Pod", **manifests.pod_template("alone", "restarted")}
     alone["metadata"]["name"] = "alone"
     excused = manifests.deployment("excused", "restarted", annotations={"gitsync.dev/wait": "false"})
@@ -73,6 +80,7 @@ def test_a_container_that_is_ready_between_two_crashes_is_not_healthy(project):
     project.sync(wait=False)
     for name in ("web", "excused"):
         eventually(lambda name=name: assess(project.get("Deployment", name)).ready)
+    eventually(lambda: project.get("Pod", "alone")["status"]["phase"] == "Running")
     unready = project.sync(timeout=1).unready
     assert sorted(key.name for key in unready) == ["alone", "web"]
     assert all("just been restarted" in verdict.message for verdict in unready.values())

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from gitsync.health.pods import NODE_PATIENCE
+from tests.cli.calling import until_allowed
 from tests.order.helpers import WITH_CONDITIONS, becomes_healthy, condition, helm_hook, set_status, status_of
 from tests.support.manifests import config_map, deployment, job, widget, widget_definition
 from tests.support.waiting import eventually
@@ -54,6 +55,7 @@ def test_columns_are_read_without_the_right_to_read_crds(project, cluster, names
     role = {"apiGroup": rbac, "kind": "ClusterRole", "name": "cluster-admin"}
     cluster.apply(head | {"kind": "RoleBinding", "roleRef": role, "subjects": [subject]})
     eventually(lambda: f"{group}/v1" in cluster.request("GET", "/openapi/v3").text)
+    until_allowed(cluster, f"system:serviceaccount:{namespace}:tenant", "create", "configmaps", namespace)
     project.kubeconfig = cluster.kubeconfig_for(namespace, "tenant")
     project.commit(widget(group, "db"))
     project.sync(wait=False)

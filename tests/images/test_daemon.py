@@ -33,7 +33,7 @@ def test_a_new_tag_reaches_the_cluster_and_an_outage_is_told_once(project, shop,
             settings=WITH_SLACK | {"imageUpdates": [shop.entry(interval="0.3s")]}, interval="1h"
         )
         eventually(lambda: value(project) == "1.1.0")  # Only the push can have woken the poll.
-        assert metric(daemon, "image_commits_total") == 1
+        assert eventually(lambda: metric(daemon, "image_commits_total")) == 1
 
         shop.registry.failing, tip = ".", shop.tip()
         shop.publish("1.2.0")

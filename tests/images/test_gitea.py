@@ -22,7 +22,8 @@ class Hosted:
 
     def api(self, method, path, body=None):
         url = f"{self.gitea.api_url}/repos/acme/{self.name}/{path}"
-        return httpx.request(method, url, json=body, headers={"Authorization": f"token {self.gitea.token}"})
+        headers = {"Authorization": f"token {self.gitea.token}"}
+        return httpx.request(method, url, json=body, headers=headers, timeout=60)
 
     def read(self, branch="main"):
         return self.api("GET", f"raw/{FILE}?ref={branch}").text

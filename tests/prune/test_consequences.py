@@ -229,6 +229,9 @@ def test_a_cluster_wide_kind_in_the_same_prune_hides_no_claim_from_a_tenant(proj
     project.cluster.kubectl("create", "clusterrole", name, "--verb=*", "--resource=priorityclasses")
     binding = (f"--clusterrole={name}", f"--serviceaccount={name}:deployer")
     project.cluster.kubectl("create", "clusterrolebinding", name, *binding)
+    path = project.cluster.path("PriorityClass")
+    as_deployer = {"Impersonate-User": f"system:serviceaccount:{name}:deployer"}
+    eventually(lambda: project.cluster.request("GET", path, headers=as_deployer).is_success)
     project.configure(serviceAccount="deployer")
     priority = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}}
     owned_by(project, claim("data"), database(project, *numbered(3), priority | {"value": 5}))

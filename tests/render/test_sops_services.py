@@ -1,5 +1,6 @@
 """PGP and Vault for real, and AWS KMS against a stand-in, all through the real sops."""
 
+import asyncio
 import base64
 import json
 import os
@@ -198,12 +199,19 @@ async def test_a_silent_vault_delays_only_the_files_that_need_it(project, silent
         assert host.accepted == MAX_RUNNING
 
 
-@pytest.mark.parametrize(("module", "limit"), [(sops_access, "VAULT_SECONDS"), (sops, "TIMEOUT")])
-async def test_a_silent_vault_is_named_and_asked_again(project, silent, monkeypatch, module, limit):
+@pytest.mark.parametrize(
+    ("vault_seconds", "skipped"), [(2, 0), (600, sops.TIMEOUT)], ids=["sops gives up", "sops is stopped"]
+)
+async def test_a_silent_vault_is_named_and_asked_again(project, silent, monkeypatch, vault_seconds, skipped):
     host, sealed, settings = silent
-    monkeypatch.setattr(module, limit, 2)
+    monkeypatch.setattr(sops_access, "VAULT_SECONDS", vault_seconds)
+    loop = asyncio.get_running_loop()
     for tries in (1, 2):
-        message = await project.error({"s.yaml": sealed}, decryption=settings)
+        failing = asyncio.create_task(project.error({"s.yaml": sealed}, decryption=settings))
+        await async_eventually(lambda tries=tries: host.accepted >= tries)
+        # Time passes only now, as a short limit could stop sops before it has asked.
+        monkeypatch.setattr(loop, "time", lambda earlier=loop.time: earlier() + skipped)
+        message = await failing
         assert message.startswith("s.yaml: ") and f"Check that {host.address} answers" in message
         assert host.accepted == tries
 

@@ -138,13 +138,17 @@ async def test_processes_share_one_cache(sources, repo, cache, monkeypatch):
 
 @needs_proc
 async def test_nothing_is_left_open_between_polls(sources, repo, cache):
+    def open_files():
+        return len(os.listdir("/proc/self/fd"))  # noqa: PTH208
+
     counts = []
     for number in range(5):
         repo.commit({"a.yaml": str(number)})
         text(await sources.fetch(app(repo)))
         await async_eventually(lambda: not git_processes(cache))
-        counts.append(len(os.listdir("/proc/self/fd")))  # noqa: PTH208
-    assert counts[-1] <= counts[0]
+        counts.append(open_files())
+    # A process's pipes are closed a moment after it has ended.
+    await async_eventually(lambda: open_files() <= counts[0])
 
 
 @pytest.fixture

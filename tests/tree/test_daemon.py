@@ -11,6 +11,7 @@ from tests.daemon.helpers import (
     metric,
     settings,
     status_when,
+    tip_reaches,
     value,
 )
 from tests.support.manifests import deployment, secret
@@ -99,6 +100,7 @@ def test_a_restart_writes_nothing(project):
     revision = with_root(project).repo.commit(chart() | {"root/a.yaml": declared, "team/a.yaml": web})
     with project.daemon():
         waited(project, "root", revision)
+        tip_reaches(project, revision)  # It is written after the apps' records.
     mark = project.cluster.mark()
     with project.daemon() as daemon:
         eventually(lambda: metric(daemon, "render_duration_seconds_count") >= 3)
@@ -228,7 +230,8 @@ def test_fluxs_alerts_and_receivers_work(project):
             repo.commit({"shop/a.yaml": "{"})
             headers = {"X-Gitlab-Event": "Push Hook", "X-Gitlab-Token": "hook-token"}
             push = {"ref": "refs/heads/main", "project": {"git_http_url": repo.url}}
-            assert httpx.post(f"{daemon.url}/hook/0123", json=push, headers=headers).status_code == 202
+            answer = httpx.post(f"{daemon.url}/hook/0123", json=push, headers=headers, timeout=60)
+            assert answer.status_code == 202
             eventually(lambda: slack.texts)
             assert "Failed: shop" in slack.texts[0] and "in root" in slack.texts[0]
             assert slack.url not in daemon.err
