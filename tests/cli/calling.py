@@ -113,9 +113,9 @@ def tenant_of(cluster, namespace, role="admin"):
     return cluster.kubeconfig_for(namespace, role)
 
 
-def until_allowed(cluster, user, verb, resource, namespace, name=""):
+def until_allowed(cluster, user, verb, resource, namespace, name="", groups=()):
     """The API server authorises from a cache, which a new binding reaches a little later."""
     attributes = {"verb": verb, "resource": resource, "namespace": namespace, "name": name}
-    review = {"spec": {"user": user, "resourceAttributes": attributes}}
+    review = {"spec": {"user": user, "groups": groups, "resourceAttributes": attributes}}
     path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
     eventually(lambda: cluster.request("POST", path, json=review).json()["status"]["allowed"])

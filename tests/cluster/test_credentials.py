@@ -11,6 +11,7 @@ from gitsync.cluster import credentials, exec_plugin
 from gitsync.cluster.errors import ApiError
 from gitsync.model.errors import ClusterUnreachable, UsageError
 from gitsync.model.redact import redact
+from tests.cli.calling import until_allowed
 
 
 async def user_of(api):
@@ -93,9 +94,12 @@ async def test_a_failing_plugin_is_quoted(with_plugin, connect, script, cause):
 async def test_a_silent_plugin_is_given_up(with_plugin, connect, tmp_path, monkeypatch):
     monkeypatch.setattr(exec_plugin, "PLUGIN_SECONDS", 0.5)
     os.mkfifo(tmp_path / "answer")
-    with pytest.raises(ClusterUnreachable, match="gave no answer"):
+    # Closing it ends `cat`. Opening it only to write would hang if the plugin was killed before `cat` began.
+    with (
+        (tmp_path / "answer").open("r+b", buffering=0),
+        pytest.raises(ClusterUnreachable, match="gave no answer"),
+    ):
         await connect(with_plugin("cat answer")).server()
-    (tmp_path / "answer").write_text("")
 
 
 async def test_a_pod_follows_its_rotated_token(cluster, connect, token_of, tmp_path, monkeypatch):
@@ -177,6 +181,7 @@ async def test_an_apps_account_gives_no_more_than_the_impersonated_user_may_take
     grant = "create role act --verb=impersonate --resource=serviceaccounts --resource-name=deployer"
     cluster.kubectl(*grant.split(), "-n", namespace)
     cluster.kubectl("create", "rolebinding", "act", "--role=act", f"--group={namespace}", "-n", namespace)
+    until_allowed(cluster, "readonly", "impersonate", "serviceaccounts", namespace, "deployer", [namespace])
     with pytest.raises(ApiError, match=r"readonly.* cannot impersonate .*:root"):
         await user_of(api.acting_as(f"system:serviceaccount:{namespace}:root"))
     deployer = api.acting_as(f"system:serviceaccount:{namespace}:deployer")

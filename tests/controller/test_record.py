@@ -70,11 +70,15 @@ def test_a_bad_commit_is_attempted_but_never_healthy_and_retries_add_no_history(
 
 
 def test_no_wait_records_the_health_it_sees_and_a_later_sync_completes_the_attempt(project):
-    sha = project.commit(deployment("web", tag="slow-2"))
+    sha = project.commit(deployment("web", pod={"schedulingGates": [{"name": "example.com/test"}]}))
     assert project.sync(wait=False).outcome == "applied"
     status = project.record().status
     assert (status.sync, status.health, status.healthy_revision) == ("Synced", "Progressing", None)
 
+    (pod,) = eventually(lambda: project.cluster.list("Pod", project.namespace))
+    project.cluster.patch(
+        "Pod", pod["metadata"]["name"], project.namespace, {"spec": {"schedulingGates": None}}
+    )
     assert project.sync().outcome == "healthy"
     assert story(project) == [(sha, "healthy")]
     assert project.record().status.history[0].written == {"create": 1}

@@ -76,6 +76,11 @@ def healthy_at(project, revision, app=APP):
     return status_when(project, app, healthy_revision=revision, sync="Synced", health="Healthy")
 
 
+def waiting_changes(project, app=APP):
+    """The names of the objects that a held-back commit would change. A slow render tells them late."""
+    return [each.object.name for each in eventually(lambda: project.record(app).status.waiting).changes]
+
+
 def tip_reaches(project, revision):
     def tips():
         bodies = project.cluster.list("ConfigMap", project.namespace)

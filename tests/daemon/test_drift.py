@@ -125,6 +125,9 @@ def test_reported_drift_stays_until_a_commit_changes_that_object_and_ignored_dri
 
 
 def test_a_controller_that_insists_is_named_and_left_alone_but_a_person_is_not(project, slack):
+    def digests():
+        return [each.digest for each in project.record().inventory.values()]
+
     project.configure(interval="0.3s", settings=WITH_SLACK)
     revision = project.commit(settings("git"))
     with project.daemon() as daemon:
@@ -144,9 +147,10 @@ def test_a_controller_that_insists_is_named_and_left_alone_but_a_person_is_not(p
             eventually(lambda: value(project) == "git")
 
         rule = {"kind": "ConfigMap", "name": "settings", "managers": ["rival"]}
+        without_the_rule = digests()
         project.configure(interval="0.3s", ignore=[rule])
-        daemon.expect("the configuration is reloaded")
-        let_it_poll(daemon)
+        # Until the app is rendered again, drift is repaired by the old rules.
+        eventually(lambda: digests() != without_the_rule)
         edit(project, "allowed", manager="rival")
         let_it_poll(daemon)
         healthy_at(project, revision)

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from tests.cli.calling import until_allowed
 from tests.daemon.helpers import complaints, edit, healthy_at, logged, settings, value
 from tests.support.manifests import deployment, secret
 from tests.support.project import Project
@@ -24,6 +25,7 @@ def web(tag):
 class Pod:
     def __init__(self, cluster, overlay, namespace, folder):
         cluster.kubectl("apply", "-n", namespace, "-k", OVERLAYS / overlay)
+        until_allowed(cluster, f"system:serviceaccount:{namespace}:gitsync", "list", "pods", namespace)
         self.project = Project(cluster, namespace, Repo(folder / "repo"), folder)
         # Both namespaces must come from the pod's files.
         self.project.configure(interval="0.3s", namespace=None, settings={"stateNamespace": None})

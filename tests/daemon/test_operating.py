@@ -17,6 +17,7 @@ from tests.daemon.helpers import (
     status_when,
     tip_reaches,
     value,
+    waiting_changes,
 )
 from tests.support.faulty_proxy import FaultyProxy
 from tests.support.manifests import deployment, job, widget, widget_definition
@@ -65,11 +66,9 @@ def test_a_suspended_app_is_left_alone_until_it_is_resumed_or_its_time_is_up(pro
         edit(project, "by hand", "other")
         status_when(project, saying="other: differs from Git")
         revision = project.commit(settings("2"), settings("git", "other"))
+        assert waiting_changes(project) == ["settings"]
         status = status_when(project, saying="a commit waits: the app is suspended")
-        assert [each.object.name for each in (*status.waiting.changes, *status.pending)] == [
-            "settings",
-            "other",
-        ]
+        assert [each.object.name for each in status.pending] == ["other"]
         assert (value(project), value(project, "other")) == ("1", "by hand")
         succeeds(project, "resume", "app")
         healthy_at(project, revision)
@@ -159,8 +158,8 @@ def test_commits_wait_for_a_window_and_for_the_apps_they_depend_on(project):
         project.commit(settings("2", "shop"), thing, app="shop")
         revision = project.commit(deployment("db", "2"), definition)
         succeeds(project, "trigger", "app")
-        status = status_when(project, sync="OutOfSync", saying="waits: no sync window is open")
-        assert [each.object.name for each in status.waiting.changes] == ["db"]
+        status_when(project, sync="OutOfSync", saying="waits: no sync window is open")
+        assert waiting_changes(project) == ["db"]
         status_when(project, "shop", saying=f"which has not reached {revision[:7]} yet")
         edit(project, "by hand", "shop")
         eventually(lambda: value(project, "shop") == "1")

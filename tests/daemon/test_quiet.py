@@ -17,6 +17,7 @@ from tests.daemon.helpers import (
     status_when,
     tip_reaches,
     value,
+    waiting_changes,
 )
 from tests.support.manifests import deployment, job, secret
 from tests.support.waiting import eventually
@@ -49,14 +50,18 @@ def test_no_state_of_an_app_makes_a_write_or_an_alert_at_rest_or_after_a_restart
         for app in ("app", "held", "edited"):
             healthy_at(project, revision, app)
         edit(project, "by hand", "edited")
-        tip_reaches(project, project.repo.commit({"held/objects.yaml": "# nothing"}))
+        tip_reaches(project, tip := project.repo.commit({"held/objects.yaml": "# nothing"}))
         expected = {"broken": "Failed", "invalid": "Failed", "held": "Held", "edited": "OutOfSync"}
         for app, sync in expected.items():
             status_when(project, app, sync=sync)
-        status_when(project, "failed-job", failing=True)
+        status_when(project, "failed-job", failing=True, saying="exit code 1")
         status_when(project, "crashing", failing=True, saying="ImagePullBackOff")
         status_when(project, "closed", saying="no sync window is open")
         status_when(project, "later", saying="it depends on app broken")
+        assert waiting_changes(project, "closed") == ["closed"]
+        # The tip is written again for each app that is late to look at it.
+        for app in ("app", "broken", "invalid", "crashing", "failed-job", "edited"):
+            eventually(lambda app=app: project.view(app).revision == tip)
         let_it_poll(daemon, 4)
 
         mark = project.cluster.mark()
@@ -88,6 +93,8 @@ def test_a_commit_costs_only_the_app_that_it_changes(project, slack):
     with project.daemon() as daemon:
         for name in names:
             healthy_at(project, revision, name)
+        # An alert follows its record, and one that came after the reload would go to Slack.
+        eventually(lambda: len(logged(daemon, event="Alert", kind="healthy")) == len(names))
         project.configure(*names, interval="0.3s", settings=everything)
         daemon.expect("the configuration is reloaded")
 
@@ -114,6 +121,7 @@ def test_a_remote_that_breaks_gives_one_alert_and_one_recovery_and_drift_is_stil
         healthy_at(project, revision)
         project.repo.path.rename(away)
         status_when(project, sync="Failed", health="Healthy")
+        eventually(lambda: alerts(daemon))  # It follows the record.
         let_it_poll(daemon)
         assert alerts(daemon) == ["failed"]
         assert metric(daemon, "app_sync", app="app", status="Failed") == 1

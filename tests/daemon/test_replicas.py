@@ -6,6 +6,8 @@ from contextlib import ExitStack
 
 import httpx
 
+from gitsync.controller.election import shard_of
+from gitsync.state import layout
 from tests.daemon.helpers import (
     WITH_WEBHOOK,
     alerts,
@@ -30,6 +32,14 @@ def leads(daemon):
 
 def written_by(daemon):
     return logged(daemon, event="ObjectWritten")
+
+
+def expire_the_leader_of(project, shard):
+    """Stands for the time until its Lease lapses. A short Lease would let a stall depose the living too."""
+    lease = project.get("Lease", layout.name_of(layout.SHARD, str(shard)))
+    process = lease["spec"]["holderIdentity"].partition("/")[0]
+    long_ago = {"spec": {"renewTime": "2001-01-01T00:00:00.000000Z"}}
+    project.cluster.patch("Lease", process, project.namespace, long_ago)
 
 
 def test_the_standby_takes_webhooks_and_takes_over_from_a_paused_or_killed_leader(project, webhook_secret):
@@ -121,7 +131,7 @@ def test_shards_spread_apps_over_replicas_and_clusters(project, fresh_cluster, w
         proxy = stack.enter_context(FaultyProxy(fresh_cluster.sandbox, before=network))
         stack.callback(reachable.set)
         far = {"name": "far", "namespace": there, "cluster": {"kubeconfig": str(proxy.kubeconfig)}}
-        project.configure(*here, far, interval="1h", settings=WITH_WEBHOOK | SHORT_LEASE | {"shards": 3})
+        project.configure(*here, far, interval="1h", settings=WITH_WEBHOOK | {"shards": 3})
         mark, revision = project.cluster.mark(), commit("1")
         replicas = [stack.enter_context(project.daemon())]
         # Before the others come: a write that a handover cuts off is rightly sent again.
@@ -136,7 +146,8 @@ def test_shards_spread_apps_over_replicas_and_clusters(project, fresh_cluster, w
 
         status_when(project, "far", sync="Synced")
         victim = next(each for each in replicas if logged(each, event="ObjectWritten", app="far"))
-        victim.process.kill()
+        victim.finish(signal.SIGKILL)
+        expire_the_leader_of(project, shard_of("far", 3))
         replicas.remove(victim)
         assert all(roll_out("3", replicas))
         eventually(lambda: far_value() == "3")

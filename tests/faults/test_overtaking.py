@@ -13,6 +13,7 @@ from tests.source.git_http import GitServer
 from tests.support.cli import running
 from tests.support.faulty_proxy import FaultyProxy
 from tests.support.manifests import config_map, deployment
+from tests.support.project import SHORT_LEASE
 from tests.support.waiting import eventually
 
 # Its sync keeps the claim for as long as it runs, since the second wave waits for the first.
@@ -73,7 +74,7 @@ def assert_gives_way(project, finish, saying="a newer sync of this app took over
 # Awake again, it either finds its wave ready and goes on to write, or has progress to record.
 @pytest.mark.parametrize("tag", ["1", "crash"])
 def test_a_paused_sync_that_was_overtaken_neither_writes_nor_records(project, tag):
-    project.configure(settings={"leaseDuration": "3s"})
+    project.configure(settings=SHORT_LEASE)
     project.commit(*STUCK)
     with running("sync", "-c", project.config, cluster=project.cluster) as late:
         late.expect("waiting for Deployment")

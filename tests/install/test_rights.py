@@ -47,6 +47,7 @@ def test_the_daemon_syncs_and_prunes_with_only_the_installed_rights(
     first = repo.commit({"shop/web.yaml": web, "shop/others.yaml": others})
     choices = ["--repo", repo.url, "--path", "shop", "--image", "gitsync", "-n", namespace, *options]
     cluster.kubectl("apply", "-f", "-", stdin=gitsync("install", *choices).out)
+    until_allowed(cluster, f"system:serviceaccount:{namespace}:gitsync", "list", "pods", namespace)
     text = cluster.get("ConfigMap", "gitsync-config", namespace)["data"]["gitsync.yaml"]
     configuration = tmp_path / "gitsync.yaml"
     configuration.write_text(text.replace("0.0.0.0:9292", "127.0.0.1:0") + "defaults: {interval: 1s}\n")

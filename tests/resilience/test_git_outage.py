@@ -20,7 +20,7 @@ def holds(cache, revision):
 
 @pytest.mark.parametrize("has_cache", [True, False], ids=["with a cache", "with no cache"])
 @pytest.mark.parametrize("successor", ["standby", "restart"])
-def test_drift_is_told_and_repaired_from_the_cache(project, slack, tmp_path, successor, has_cache):
+def test_drift_is_told_and_repaired_from_the_cache(project, shared_slack, tmp_path, successor, has_cache):
     def start(cache):
         return stack.enter_context(project.daemon({"GITSYNC_CACHE_DIR": tmp_path / cache}))
 
@@ -45,12 +45,12 @@ def test_drift_is_told_and_repaired_from_the_cache(project, slack, tmp_path, suc
             start("first" if has_cache else "second")
 
         project.cluster.delete("Deployment", "web", project.namespace)
-        soon(lambda: told_of_drift(slack, "web"))
+        soon(lambda: told_of_drift(shared_slack, "web"))
         if has_cache:
             assert soon(lambda: tag(project)) == "2"
         else:
             soon(lambda: shown(project)["health"] != "Healthy")
-            assert not [text for text in slack.texts if "and reverted" in text]
+            assert not [text for text in shared_slack.texts if "and reverted" in text]
         away.rename(project.repo.path)
         green_at(project, revision)
         assert tag(project) == "2"

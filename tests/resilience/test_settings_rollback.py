@@ -41,7 +41,9 @@ def charts(tmp_path_factory):
 
 def configure(project, charts, helm, **defaults):
     app = {"name": "app", "path": ".", "helm": helm | {"repo": charts.url}}
-    project.configure(app, **QUICK, timeout="4s", settings=WITH_SLACK, **defaults)
+    # Only what is meant to fail gets a timeout that a stall could use up.
+    timeout = "4s" if helm in BAD.values() else "30s"
+    project.configure(app, **QUICK, timeout=timeout, settings=WITH_SLACK, **defaults)
 
 
 def become_healthy_at_an_unrelated_commit(project):
@@ -82,14 +84,14 @@ def assert_rightly_told(project, slack, setting, outputs):
 @pytest.mark.parametrize(
     ("setting", "restart"), [("helm.version", False), ("helm.version", True), ("helm.values", True)]
 )
-def test_a_rollback_brings_the_old_settings_back(project, slack, charts, setting, restart):
+def test_a_rollback_brings_the_old_settings_back(project, shared_slack, charts, setting, restart):
     project.repo.commit({"README.md": "Hello"})
     configure(project, charts, GOOD)
     with ExitStack() as stack:
         daemon = stack.enter_context(project.daemon())
         become_healthy_at_an_unrelated_commit(project)
         configure(project, charts, BAD[setting])
-        soon(lambda: tag(project) == "crash" and slack.texts)
+        soon(lambda: tag(project) == "crash" and shared_slack.texts)
         outputs = [daemon]
         if restart:
             daemon.process.terminate()
@@ -100,7 +102,7 @@ def test_a_rollback_brings_the_old_settings_back(project, slack, charts, setting
         old_chart_is_back(project)
         project.cluster.delete("Deployment", "web", project.namespace)
         assert soon(lambda: tag(project)) == "1"
-        assert_rightly_told(project, slack, setting, outputs)
+        assert_rightly_told(project, shared_slack, setting, outputs)
         output(project, "resume", "app")
         soon(lambda: tag(project) == "crash")
 
@@ -112,7 +114,8 @@ def test_settings_that_fail_are_rolled_back_until_they_change_again(project, sla
     with project.daemon() as daemon:
         become_healthy_at_an_unrelated_commit(project)
         configure(project, charts, BAD[setting], rollbackOnFailure=True)
-        soon(lambda: tag(project) == "crash")
+        # The Deployment has this image only until the rollback, but its ReplicaSet stays.
+        soon(lambda: "app:crash" in json.dumps(project.cluster.list("ReplicaSet", project.namespace)))
         old_chart_is_back(project)
         soon(lambda: slack.texts)
         assert_rightly_told(project, slack, setting, [daemon])

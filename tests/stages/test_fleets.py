@@ -91,7 +91,7 @@ def test_each_cluster_may_have_a_tree_of_its_own(project):
 def test_sync_walks_the_stages_as_far_as_it_may(project):
     places = Places(project, "dev", "staging", "prod")
     stages = [places.stage("dev"), places.stage("staging"), places.stage("prod", approval="manual")]
-    project.configure({"name": APP, "stages": stages}, timeout="3s")
+    project.configure({"name": APP, "stages": stages})
     first = release(project, "1")
     assert sync(project) == {"app.dev": "healthy", "app.staging": "healthy"}
     assert Notice(APP, f"stage prod waits for approval of {first[:7]}") in project.events
@@ -99,6 +99,7 @@ def test_sync_walks_the_stages_as_far_as_it_may(project):
     release(project, "2")
     sync(project)
     assert [places.tag(each) for each in places.namespaces] == ["2", "2", "1"]
+    project.configure({"name": APP, "stages": stages}, timeout="3s")
     release(project, "crash")
     assert sync(project)["app.dev"] == "failed"
     assert [places.tag(each) for each in places.namespaces] == ["crash", "2", "1"]

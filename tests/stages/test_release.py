@@ -38,11 +38,12 @@ def test_a_good_image_reaches_production_and_one_that_crashes_stops_at_staging(p
     first = project.repo.commit({"app/web.yaml": manifest})
     shop.publish("1")
     configure()
-    with killed_afterwards():
+    with killed_afterwards() as daemon:
         stage_when(project, "prod", "approval")
         succeeds(project, "promote", APP, "--stage", "prod")
         arrives(project, first)
         configure(soak="12s")
+        daemon.expect("the configuration is reloaded")
         shop.publish("2")
         good = eventually(lambda: shop.tip() != first and shop.tip())
         soaking = stage_when(project, "staging", "the soak", revision=good)
