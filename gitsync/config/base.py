@@ -29,7 +29,6 @@ class Section(BaseModel):
         frozen=True,
         defer_build=True,
         hide_input_in_errors=True,
-        use_attribute_docstrings=True,
     )
 
 
