@@ -3,27 +3,20 @@
 import asyncio
 import copy
 import os
+import random
 import ssl
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlencode
 from weakref import WeakSet
 
 import aiohttp
 import orjson
-from tenacity import (
-    AsyncRetrying,
-    RetryCallState,
-    retry_if_exception,
-    stop_after_delay,
-    wait_exponential,
-    wait_random,
-)
 from yarl import URL
 
 from gitsync.cluster.credentials import Credentials, Login
@@ -174,31 +167,19 @@ class Api:
         """Raises ApiError or ClusterUnreachable. A retried write may already have happened."""
         data = None if body is None else orjson.dumps(body)
         headers = {"Accept": accept, "Content-Type": content_type}
-        attempt = partial(self._send_once, method, path, data, params or {}, headers)
-        started = time.monotonic()
-        try:
-            return (
-                await attempt()
-            )  # Nearly always the only one, and tenacity would add a quarter to its cost.
-        except Exception as error:
-            first = [error]
-
-        async def next_attempt() -> Reply:
-            if first:
-                raise first.pop()
-            return await attempt()
-
-        def out_of_attempts(state: RetryCallState) -> bool:
-            known = self._connection.server_date is not None and not _unauthorized(state)
-            return state.attempt_number >= (attempts if known else min(attempts, FIRST_CONTACT_ATTEMPTS))
-
-        retrying = AsyncRetrying(
-            retry=retry_if_exception(_worth_repeating),
-            wait=_pause,
-            stop=stop_after_delay(RETRY_SECONDS - (time.monotonic() - started)) | out_of_attempts,  # type: ignore[operator]
-            reraise=True,
-        )
-        return await retrying(next_attempt)
+        # A plain loop: nearly always there is one attempt, and tenacity would add a quarter to its cost.
+        deadline, number = time.monotonic() + RETRY_SECONDS, 0
+        while True:
+            try:
+                return await self._send_once(method, path, data, params or {}, headers)
+            except (ApiError, ClusterUnreachable) as error:
+                number += 1
+                is_known = self._connection.server_date is not None and not isinstance(error, _Unauthorized)
+                allowed = attempts if is_known else min(attempts, FIRST_CONTACT_ATTEMPTS)
+                if not _worth_repeating(error) or number >= allowed or time.monotonic() >= deadline:
+                    raise
+                pause = _pause(error, number)
+            await asyncio.sleep(pause)
 
     async def _send_once(
         self, method: str, path: str, data: bytes | None, params: Params, headers: dict[str, str]
@@ -313,21 +294,14 @@ class _Unauthorized(ClusterUnreachable):
     pass
 
 
-def _unauthorized(state: RetryCallState) -> bool:
-    return state.outcome is not None and isinstance(state.outcome.exception(), _Unauthorized)
-
-
 def _worth_repeating(error: BaseException) -> bool:
     # A dead webhook can stay dead for minutes; the sync goes on with other objects meanwhile.
     return is_transient(error) and not (isinstance(error, ApiError) and error.webhook_down)
 
 
-_back_off = wait_exponential(multiplier=0.05, max=3) + wait_random(0, 0.05)
-
-
-def _pause(state: RetryCallState) -> float:
-    error = state.outcome.exception() if state.outcome else None
-    return max(_back_off(state), min(error.retry_after, RETRY_SECONDS) if isinstance(error, ApiError) else 0)
+def _pause(error: Exception, failures: int) -> float:
+    asked = min(error.retry_after, RETRY_SECONDS) if isinstance(error, ApiError) else 0
+    return max(min(0.05 * 2.0 ** (failures - 1), 3) + random.uniform(0, 0.05), asked)
 
 
 def _cause(error: Exception) -> str:
