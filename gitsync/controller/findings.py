@@ -41,6 +41,7 @@ class Findings:
     health: Verdicts = field(default_factory=dict)
     is_current: bool = True  # False if what was read has turned out to be stale
     waiting: Waiting | None = None
+    began: datetime | None = None  # before the writes, if `now` is after them
 
     def after(
         self,
@@ -51,7 +52,9 @@ class Findings:
         notices: tuple[str, ...],
     ) -> "Findings":
         before = (self.situation, self.decision, self.plan)
-        return Findings(*before, now, inventory, notices, result, health.verdicts, health.is_current)
+        return Findings(
+            *before, now, inventory, notices, result, health.verdicts, health.is_current, began=self.now
+        )
 
     @property
     def done(self) -> Result:
@@ -74,7 +77,9 @@ class Findings:
 
     @property
     def is_late(self) -> bool:
-        return self.decision.rollout is not None and self.now >= self.decision.rollout.deadline
+        """Only a look that began after the deadline shows that it was missed."""
+        rollout = self.decision.rollout
+        return rollout is not None and (self.began or self.now) >= rollout.deadline
 
     @property
     def is_settled(self) -> bool:

@@ -95,6 +95,15 @@ def test_the_status_after_a_commit_and_its_retries(version, sync, health, outcom
     assert [each.kind for each in world.alerts] == ["healthy", outcome.value]
 
 
+def test_a_look_that_began_before_the_deadline_fails_no_rollout():
+    world = healthy()
+    push(world)
+    world.reconcile(lasting=timedelta(minutes=3))
+    assert world.status.history[0].outcome is Outcome.RUNNING
+    world.pass_time(1)
+    assert world.status.history[0].outcome is Outcome.HEALTHY
+
+
 def test_a_newer_commit_supersedes_one_that_is_not_ready():
     world = healthy()
     for version in (CRASHES, "3"):

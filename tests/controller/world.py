@@ -119,7 +119,7 @@ class World:
         )
         return replace(situation, **changes)
 
-    def reconcile(self):
+    def reconcile(self, lasting=timedelta(0)):
         self.now += timedelta(milliseconds=10)
         situation = self.situation()
         decision = decide(situation, self.now)
@@ -130,7 +130,9 @@ class World:
         except Crash:
             self.restart()
             return
-        done = found.after(self.now, result, self._assess(inventory), inventory, ())
+        health = self._assess(inventory)
+        self.now += lasting
+        done = found.after(self.now, result, health, inventory, ())
         record = next_record(done)
         self._save(record)
         self.alerts += alerts_for(done, record)
