@@ -97,7 +97,9 @@ class Goals:
         if self.inputs.record.stored is None:
             return YOUNG_SECONDS  # A new app is recorded once it has rendered.
         left = YOUNG_SECONDS - self.memory.tip.age
-        return None if goal.is_new or goal.is_pinned or left <= 0 else left
+        # A new commit must not leave the app green meanwhile, but one that is known to wait does not.
+        is_news = goal.is_new and not self.inputs.record.status.waiting
+        return None if is_news or goal.is_pinned or left <= 0 else left
 
     def looked_up(self, goal: Goal) -> LookedUp:
         """A command applies what it first read, as Helm does."""

@@ -81,6 +81,27 @@ def test_no_state_of_an_app_makes_a_write_or_an_alert_at_rest_or_after_a_restart
     assert record_writes(project, mark) == []
 
 
+def test_a_waiting_app_keeps_its_reason_while_it_renders_after_a_restart(project, tmp_path):
+    gate = tmp_path / "gate"
+    script = f"until [ -e {gate} ]; do sleep 0.05; done; cat objects.yaml"
+    later = {"name": "later", "renderer": {"command": ["sh", "-c", script], "trusted": True}}
+    project.configure("broken", later | {"dependsOn": ["broken"]}, interval="0.3s")
+    project.repo.commit({"broken/objects.yaml": "kind: [oops", "later/objects.yaml": settings("git")})
+    gate.touch()
+    with project.daemon() as daemon:
+        status_when(project, "broken", sync="Failed")
+        status_when(project, "later", saying="it depends on app broken")
+        let_it_poll(daemon, 4)
+
+    gate.unlink()
+    mark = project.cluster.mark()
+    with project.daemon() as daemon:
+        let_it_poll(daemon, 4)
+        gate.touch()
+        let_it_poll(daemon, 4)
+    assert record_writes(project, mark) == []
+
+
 def test_a_commit_costs_only_the_app_that_it_changes(project, slack):
     def shown_revisions():
         shown = project.command("status", "-o", "json").json["apps"]
