@@ -52,7 +52,9 @@ def app_lines(account: Account) -> Iterator[Line]:
     objects = {key: verdict for key, verdict in view.objects().items() if key not in departing}
     ready = sum(verdict.ready for verdict in objects.values())
     leaving = {key: with_ages(reason, now) for key, reason in departing.items() if key not in held}
-    pending = [each for change in status.pending if not change.held for each in change_lines(change)]
+    drifted = [each.change for each in status.drift[:MAX_DRIFT] if not each.reverted]
+    unapplied = (change for change in status.pending if not (change.held or change in drifted))
+    pending = [each for change in unapplied for each in change_lines(change)]
     yield from _section("Prune held for approval", [line(str(key), indent=2) for key in sorted(held)])
     yield from _section(f"Objects: {ready} of {len(objects)} ready", _object_lines(objects, now))
     yield from _section(

@@ -66,7 +66,7 @@ def test_drift_in_many_fields_is_counted_and_stays_one_entry_when_it_is_reverted
         )
         edit(project, "2")
         eventually(lambda: len(project.record().status.drift) == 2)
-        assert "and 4 more fields" in project.command("status", "app").out
+        assert project.command("status", "app").out.count("and 4 more fields") == 1
         edit(project, "1")
         eventually(lambda: len(project.record().status.pending) == 1)
         succeeds(project, "resume", "app")
