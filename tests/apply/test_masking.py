@@ -7,6 +7,7 @@ from gitsync.model.yamltext import dump_yaml
 from tests.apply.helpers import applied, binding, changed_fields, refused, role
 from tests.apply.test_leaks import Canaries, stored_state
 from tests.cli.calling import until_allowed
+from tests.support.argocd import TRACKING
 from tests.support.manifests import config_map, deployment, secret, widget, widget_definition
 from tests.support.slack import Slack
 from tests.support.waiting import eventually
@@ -55,6 +56,8 @@ def test_a_diff_hides_typed_text_and_shows_amounts_images_and_what_git_had(proje
     patch = {"spec": {"replicas": 2, "paused": True, "template": {"spec": {"containers": [edit]}}}}
     kubectl(project, "patch", "deployment/web", "-p", json.dumps(patch))
     kubectl(project, "annotate", "deployment/web", "note=the password is hunter2")
+    kubectl(project, "annotate", "deployment/web", f"{TRACKING}=blog:apps/Deployment:shop/blog")
+    kubectl(project, "annotate", "configmap/settings", f"{TRACKING}=hunter2")
     project.commit(*objects("from the second"))
     assert changed_fields(project.diff()) == {
         ("settings", "data.url"): ("***", "db"),
@@ -62,6 +65,8 @@ def test_a_diff_hides_typed_text_and_shows_amounts_images_and_what_git_had(proje
         ("settings", "data.short"): ("***", "none"),
         ("settings", "data.debug"): ("true", "false"),
         ("settings", "data.motto"): ("from the first commit", "from the second"),
+        ("settings", f'metadata.annotations["{TRACKING}"]'): ("***", None),
+        ("web", f'metadata.annotations["{TRACKING}"]'): ("blog:apps/Deployment:shop/blog", None),
         ("web", "metadata.annotations.note"): ("***", None),
         ("web", "spec.replicas"): ("2", "0"),
         ("web", "spec.paused"): ("true", None),

@@ -8,11 +8,11 @@ from gitsync.model.marks import MANAGER
 from gitsync.model.objects import Json, dig
 from gitsync.state.inventory import Origin
 
-_TRACKING_ID = "argocd.argoproj.io/tracking-id"
+TRACKING_ID = "argocd.argoproj.io/tracking-id"
 _CLAIMS = {
     "kustomize.toolkit.fluxcd.io/name": "Flux Kustomization",
     "helm.toolkit.fluxcd.io/name": "Flux HelmRelease",
-    _TRACKING_ID: "Argo CD application",
+    TRACKING_ID: "Argo CD application",
     "argocd.argoproj.io/instance": "Argo CD application",
     "meta.helm.sh/release-name": "Helm release",
     "kapp.k14s.io/app": "kapp app",
@@ -24,7 +24,7 @@ def other_tool(body: Json) -> str | None:
     """A mark that we applied ourselves came from Git, and claims nothing."""
     found = managed_fields.marks_of_others(body)
     for key, tool in _CLAIMS.items():
-        if key in found and (key != _TRACKING_ID or _tracks(found[key], body)):
+        if key in found and (key != TRACKING_ID or _tracks(found[key], body)):
             return f"{tool} {found[key].partition(':')[0]}"
     # Argo CD's older way of tracking uses a label that charts set too.
     managers = (each.get("manager", "") for each in managed_fields.entries(body))

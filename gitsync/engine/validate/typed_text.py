@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from gitsync.cluster import managed_fields
+from gitsync.engine.prune.claims import TRACKING_ID
 from gitsync.model.fields import FieldPath, get_field
 from gitsync.model.objects import Json
 from gitsync.model.redact import LAST_APPLIED, is_secret, masks_in_force, protect_in_app, protect_object
@@ -18,6 +19,8 @@ _NAME_FIELDS = re.compile(
 )
 _NAME = re.compile(r"[\w.:/-]{1,253}")
 _IMAGE = re.compile(r"[\w.:/-]+(@sha\d+:[0-9a-f]+)?")
+_TRACKING_PATH = ("metadata", "annotations", TRACKING_ID)
+_TRACKED_OBJECT = re.compile(r"[\w.-]+:[a-z0-9.-]*/\w+:[a-z0-9-]*/[\w.:-]+")
 _QUANTITY = re.compile(r"[+-]?[\d.]+([numkMGTPE]|[KMGTPE]i|[eE][+-]?\d+)?")
 # Harmless in any field. A longer number in quotes may be a PIN.
 _SMALL_AMOUNT = re.compile(r"-?\d{0,3}|\d\.\d{1,2}|\d{1,4}(\.\d)?([KMGT]i|%)|\d{1,3}(ms|[smhkMG])")
@@ -38,6 +41,8 @@ def is_harmless(path: FieldPath, text: str) -> bool:
     """A number, a switch, a quantity, an image or a name."""
     if _SMALL_AMOUNT.fullmatch(text) or _SWITCH.fullmatch(text) or is_image(path, text):
         return True
+    if path == _TRACKING_PATH:
+        return bool(_TRACKED_OBJECT.fullmatch(text))
     if field := _field_of(path):
         if field == "sizeLimit" or _QUANTITY_MAPS.intersection(path[-2:-1]):
             return bool(_QUANTITY.fullmatch(text))
