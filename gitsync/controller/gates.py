@@ -60,7 +60,7 @@ def declaration(situation: Situation, now: datetime) -> Closed | None:
 
 
 def stage(situation: Situation, now: datetime) -> Closed | None:
-    """A process that has just taken over may not have heard of the stage's last decision yet."""
+    """Holds a target whose stage has stopped at a failure, or has moved on without this process knowing."""
     ours, status = situation.app.member, situation.record.status
     recorded = status.member.placement if status.member else 0
     if ours and 0 < ours.placement < recorded and not status.left_behind:

@@ -1,16 +1,25 @@
 """Short digests of JSON values."""
 
 import hashlib
+from collections.abc import Iterable
 from typing import Any
 
 import orjson
 
-from gitsync.model.objects import Manifest, ObjectId
+from gitsync.model.fields import FieldPath, with_field
+from gitsync.model.objects import Json, Manifest, ObjectId
 from gitsync.state.key import DigestKey
 
 
 def digest(value: Any) -> str:
     return hashlib.blake2b(orjson.dumps(value, option=orjson.OPT_SORT_KEYS), digest_size=10).hexdigest()
+
+
+def without_unstable(body: Json, unstable: Iterable[FieldPath]) -> Json:
+    """What a digest is taken of, since a chart's random fields differ on each render."""
+    for path in unstable:
+        body = with_field(body, path, None)
+    return body
 
 
 def storable(plain: str, sensitive: bool, key: DigestKey | None) -> str:

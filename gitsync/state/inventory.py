@@ -58,6 +58,11 @@ class Entry(NamedTuple):
     approved: bool = False  # a person has seen what its prune takes along
     recipes: str = ""  # digests of what its generated fields were made from
 
+    @property
+    def manifest_digest(self) -> str:
+        """`digest` without what the configuration and the cluster add to it."""
+        return self.digest.partition("+")[0]
+
 
 Inventory = Mapping[ObjectId, Entry]
 

@@ -47,7 +47,7 @@ def cause_for(
         return Cause.GIT
     if entry.run and live is None and not differs(entry.run.key, desired.run_key):
         return None  # The Job has run and been cleaned up.
-    if not entry.uid or not desired.digest or entry.digest.partition("+")[0] != desired.digest:
+    if not entry.uid or not desired.digest or entry.manifest_digest != desired.digest:
         return Cause.GIT
     if (entry.digest, entry.recipes) != (desired.applied_digest, desired.recipes):
         return Cause.CONTEXT

@@ -39,7 +39,7 @@ class Applied:
                 is_applied = is_whole or (
                     entry
                     and each.digest
-                    and entry.digest.partition("+")[0] == each.digest
+                    and entry.manifest_digest == each.digest
                     and not differs(entry.recipes, each.recipes)
                 )
                 if is_applied and not (entry and entry.prune):

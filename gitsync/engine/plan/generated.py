@@ -199,9 +199,9 @@ def _fields(
     protect_object(body := live.body() if live else {})
     places, runs_once = live_places(desired, body), desired.id.type in kinds.RUN_ONCE
     ignored = [path for pattern in desired.kept_paths for path in expand(desired.body, pattern)]
-    is_as_applied = entry.digest.partition("+")[0] == desired.digest if entry else live and live.applied_by_us
+    is_as_applied = entry.manifest_digest == desired.digest if entry else live and live.applied_by_us
     # Git has made a field random that was not, as by taking a password out of the values.
-    is_rewritten = entry and not is_lenient and differs(entry.digest.partition("+")[0], desired.digest)
+    is_rewritten = entry and not is_lenient and differs(entry.manifest_digest, desired.digest)
     is_spent = entry and entry.digest and desired.hook and not desired.hook.on_upgrade
     compared = recipes.compare(entry.recipes if entry else "", desired.recipes, desired.unstable)
     for path, (recipe, state, was_at) in zip(desired.unstable, compared, strict=True):

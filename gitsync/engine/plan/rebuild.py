@@ -1,7 +1,7 @@
 """Finds the objects that have an app's marks and that its inventory lacks, as after a loss or a restore."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gitsync.cluster import managed_fields
 from gitsync.cluster.discovery import Resource
@@ -11,7 +11,7 @@ from gitsync.engine import kinds
 from gitsync.engine.concurrently import for_each
 from gitsync.engine.context import Context
 from gitsync.engine.desired import Desired, DesiredApp
-from gitsync.engine.digests import digest, storable
+from gitsync.engine.digests import digest, storable, without_unstable
 from gitsync.engine.ownership import Ownership
 from gitsync.engine.prune.claims import is_left_alone
 from gitsync.engine.prune.containers import CONTAINERS
@@ -50,6 +50,14 @@ async def complete_inventory(
         namespaces = {ctx.target.namespace, *(key.namespace for key in desired.objects)} - {""}
         found = _completed(ctx, record, desired, await _search(ctx, namespaces), suspects, is_new)
         await ctx.observe(found.inventory)
+    runs = await _runs_elsewhere(ctx, ownership, desired, found)
+    return replace(found, inventory={**found.inventory, **runs}) if runs else found
+
+
+async def _runs_elsewhere(
+    ctx: Context, ownership: Ownership, desired: DesiredApp, found: Found
+) -> dict[ObjectId, Entry]:
+    """That a hook has run, or a Job that cleaned itself up, is known only from some app's record."""
     absent = [
         each
         for key, each in desired.objects.items()
@@ -58,25 +66,20 @@ async def complete_inventory(
     ]
     earlier, runs = await ownership.entries_of_others(ctx, [each.id for each in absent]), {}
     for job in absent:
-        # That a hook has run, or a Job that cleaned itself up, is known only from a record.
         name, entry = earlier.get(job.id, ("", None))
         if entry and entry.hook and job.hook:
-            if entry.digest.partition("+")[0] == _digest_under(name, job, ctx):
+            if entry.manifest_digest == _digest_under(name, job, ctx):
                 runs[job.id] = entry._replace(prune=None, digest=job.applied_digest)
         elif entry and entry.run and not (entry.hook or job.hook):
             runs[job.id] = entry._replace(prune=None)
         elif found.rebuilt and not job.hook and "ttlSecondsAfterFinished" in (job.body.get("spec") or ()):
             runs[job.id] = Entry(job.resource.version, job.resource.plural, run=Run(job.run_key, "started"))
-    return (
-        Found({**found.inventory, **runs}, found.searched, found.rebuilt, found.released) if runs else found
-    )
+    return runs
 
 
 def _digest_under(app: str, desired: Desired, ctx: Context) -> str:
     body = with_field(desired.body, ("metadata", "labels", marks.APP), app)
-    for path in desired.unstable:
-        body = with_field(body, path, None)
-    return storable(digest(body), desired.sensitive, ctx.key)
+    return storable(digest(without_unstable(body, desired.unstable)), desired.sensitive, ctx.key)
 
 
 def _is_suspect(ctx: Context, record: Record, desired: DesiredApp, key: ObjectId, live: LiveObject) -> bool:

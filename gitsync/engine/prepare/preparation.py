@@ -7,7 +7,7 @@ from gitsync.cluster.discovery import Discovery, Resource
 from gitsync.config.app import App
 from gitsync.engine import annotations, kinds, policies, recipes
 from gitsync.engine.desired import Desired, DesiredApp
-from gitsync.engine.digests import declaration_digest, digest, storable
+from gitsync.engine.digests import declaration_digest, digest, storable, without_unstable
 from gitsync.engine.plan import order
 from gitsync.engine.prepare import health_checks, own_configuration, trust
 from gitsync.engine.prepare.emptiness import why_empty
@@ -16,7 +16,7 @@ from gitsync.engine.prepare.unknown_kinds import explain_unknown_kind
 from gitsync.health.rules import check_rule, rule_from_annotations
 from gitsync.model import marks
 from gitsync.model.errors import ManifestError, Problem
-from gitsync.model.fields import FieldPath, parse_path, with_field
+from gitsync.model.fields import FieldPath, parse_path
 from gitsync.model.hooks import hook_of, likely_meant
 from gitsync.model.objects import Json, Manifest, ObjectId, dig, labels
 from gitsync.render.probes import probed
@@ -165,9 +165,7 @@ class Preparation:
                 *(normalise(kind, each, lambda _: None) for each in manifest.probes),
             )
             probes, unstable = again.probes, again.unstable
-        stable = body
-        for path in unstable:
-            stable = with_field(stable, path, None)
+        stable = without_unstable(body, unstable)
         rules = [rule for rule in self._app.ignore if rule.matches(key)]
         self._objects[key] = Desired(
             key,

@@ -96,7 +96,7 @@ async def faults_of_the_rest(
 
     def is_new(desired: Desired) -> bool:
         entry, resource = inventory.get(desired.id), desired.resource
-        applied = entry is not None and entry.digest.partition("+")[0] == desired.digest
+        applied = entry is not None and entry.manifest_digest == desired.digest
         return (
             bool(resource.plural) and not applied and f"{resource.plural}.{resource.group}" not in redefined
         )
