@@ -8,7 +8,7 @@ from gitsync.cluster.discovery import Resource
 from gitsync.engine import kinds
 from gitsync.engine.digests import digest
 from gitsync.model.errors import Problem
-from gitsync.model.fields import FieldPath, format_path
+from gitsync.model.fields import FieldPath, format_path, with_field
 from gitsync.model.hooks import Hook
 from gitsync.model.objects import Json, Manifest, ObjectId
 from gitsync.model.redact import mask
@@ -40,12 +40,21 @@ class Desired:
     kept_paths: tuple[FieldPath, ...] = ()
     kept_managers: tuple[str, ...] = ()
     autoscaled: bool = False
+    last_seen: tuple[tuple[FieldPath, Any], ...] = ()  # the values of `unstable` when the plan was made
     reload: str = ""
     context: str = ""
 
     @property
     def applied_digest(self) -> str:
         return f"{self.digest}+{self.context}" if self.context and self.digest else self.digest
+
+    @property
+    def kept_body(self) -> Json:
+        """Without the chart's fresh draws, which must not be written even if the live values vanish now."""
+        body = self.body
+        for path, value in self.last_seen:
+            body = with_field(body, path, value)
+        return body
 
     @property
     def is_replaced(self) -> bool:

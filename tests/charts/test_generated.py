@@ -8,6 +8,7 @@ from gitsync.model.yamltext import dump_yaml
 from tests.apply.helpers import container_of, notices
 from tests.charts.helpers import commit_chart, data, failure, healthy, map_of, secret_of, texts
 from tests.daemon.helpers import healthy_at, status_when
+from tests.support.faulty_proxy import FaultyProxy
 from tests.support.manifests import deployment, job
 from tests.support.waiting import eventually
 
@@ -141,15 +142,19 @@ def test_a_job_runs_again_for_a_change_beside_a_time_and_for_nothing_else(projec
 
 
 def test_the_daemon_brings_back_the_values_that_it_last_saw(project):
+    def delete_during_the_repair(request):
+        if request.path.endswith("/secrets/login") and names:
+            delete(project, names.pop())
+
     commit_chart(project, *CERTIFICATES, host="web")
     healthy(project)
-    before = texts(project), texts(project, "tls")
-    with project.daemon():
+    before, names = (texts(project), texts(project, "tls")), ["tls"]
+    with FaultyProxy(project.cluster.sandbox) as proxy, project.daemon({"KUBECONFIG": proxy.kubeconfig}):
         status_when(project, daemon=True, sync="Synced")
-        for name in ("login", "tls"):
-            delete(project, name)
+        proxy.before = delete_during_the_repair
+        delete(project, "login")
         eventually(lambda: texts(project) and texts(project, "tls"))
-    assert (texts(project), texts(project, "tls")) == before
+    assert (names, texts(project), texts(project, "tls")) == ([], *before)
 
 
 def test_a_lost_authority_is_drawn_anew_for_all_its_uses_and_that_is_said(project):

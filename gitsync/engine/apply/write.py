@@ -54,7 +54,7 @@ async def write(ctx: Context, journal: Journal, step: Step) -> None:
     """Raises ApiError or NotYet; it is safe to call again."""
     step = replace(step, desired=await _served(ctx, step.desired))
     ctx, desired, old = replace(ctx, api=journal.guarded(ctx.api)), step.desired, step.live
-    body = desired.body
+    body = desired.kept_body
     journal.sent.add(desired.id)
     if old and step.marks:
         reply = await writes.set_marks(ctx.api, desired.resource, desired.id, old.uid, step.marks)
@@ -132,7 +132,7 @@ async def _update(ctx: Context, step: Step, checked: LiveObject) -> _Written:
             first = attempt.retry_state.attempt_number == 1
             live = checked if first else await ctx.live.fetch(desired.resource, desired.id)
             if live is None:
-                return await _create(ctx, step, desired.body)
+                return await _create(ctx, step, desired.kept_body)
             if is_as_found and not await is_as_found():
                 raise Interrupted
             current = live.body()

@@ -249,7 +249,7 @@ def _fields(
 def _with(desired: Desired, field: Field) -> Desired:
     """What stays in `unstable` is read from the live object again, just before the write."""
     if field.fate in (Fate.KEEP, Fate.HOLD) and field.is_in_place:
-        return desired
+        return replace(desired, last_seen=(*desired.last_seen, (field.path, field.live)))
     notes = {Fate.LOST: "its generated value was lost, so it has a new one", Fate.REDRAW: "generated anew"}
     return replace(
         desired,

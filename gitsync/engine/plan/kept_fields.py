@@ -22,7 +22,7 @@ def with_live_values(desired: Desired, live: Json) -> tuple[Json, set[FieldPath]
     """The body to apply, and the positions in `live` that must be left as they are."""
     if not (desired.kept_paths or desired.kept_managers or desired.autoscaled or desired.unstable):
         return desired.body, set()
-    body, kept = desired.body, set()
+    body, kept = desired.kept_body, set()
     ours = [
         position
         for path in managed_fields.owned_paths(managed_fields.our_fields(live))

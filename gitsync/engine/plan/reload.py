@@ -160,7 +160,7 @@ class Reloads:
 
     def _once_applied(self, desired: Desired) -> Mapping[str, str]:
         if (live := self._ctx.live.get(desired.resource, desired.id)) is None:
-            return content_of(desired.body)
+            return content_of(desired.kept_body)
         body = live.body()
         if wish_for(desired.body, body).policy in (Policy.CREATE_ONLY, Policy.NEVER):
             return content_of(body)

@@ -58,7 +58,7 @@ def members_of(ctx: Context, desired: Desired, over: Overlay | None, stored: Jso
     """What the inventory keeps so that a controller's additions can be told from Git's items."""
     if desired.hook or desired.id.type == kinds.JOB or (desired.sensitive and not ctx.key):
         return ""
-    stated, sent = (over.stated, over.body) if over else (desired.body, desired.body)
+    stated, sent = (over.stated, over.body) if over else (desired.kept_body, desired.kept_body)
     return remember(stated, sent, stored, sealer(ctx, desired))
 
 
