@@ -11,6 +11,7 @@ from tests.daemon.helpers import (
     settings,
 )
 from tests.stages.helpers import Places, arrives, release, stage_when, succeeds
+from tests.support.faulty_proxy import FaultyProxy
 from tests.support.manifests import config_map, deployment, job
 from tests.support.project import APP
 from tests.support.waiting import eventually
@@ -125,6 +126,26 @@ def test_a_rollback_runs_no_hook_and_holds_until_a_revision_differs(project):
         assert places.get("prod") is None
         succeeds(project, "resume", APP, "--stage", "prod")
         arrives(project, fourth)
+
+
+def test_while_progress_cannot_be_written_nothing_moves_and_drift_is_still_repaired(project):
+    def refuse_progress(request):
+        return 403 if request.is_write and "gitsync-stages-" in request.path else None
+
+    places, first = two_stages(project), release(project, "1")
+    with project.daemon():
+        arrives(project, first)
+    second = release(project, "2")
+    with (
+        FaultyProxy(project.cluster.sandbox, before=refuse_progress) as proxy,
+        project.daemon({"KUBECONFIG": proxy.kubeconfig}) as daemon,
+    ):
+        daemon.expect("not allowed to write")
+        project.cluster.delete("Deployment", "web", places.namespaces["prod"])
+        places.reaches("prod", "1")
+        assert places.tag("staging") == "1"
+        proxy.before = None
+        arrives(project, second)
 
 
 def test_settings_walk_the_stages_too_and_lost_progress_moves_nothing(project):
