@@ -4,7 +4,6 @@ import os
 import time
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
-from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -14,13 +13,16 @@ import orjson
 from benchmarks import workload
 from benchmarks.bench import Bench, app_count, new_bench, report
 from benchmarks.daemon import daemon
+from benchmarks.profiles import CoreClock, Reaction, report_steps
 from benchmarks.tool import Tool
+from gitsync.model.objects import dig
 from gitsync.model.yamltext import dump_yaml
 from gitsync.tools.install import ensure_program
 from tests.support.argocd import HOME, application, running_argocd
 from tests.support.public_charts import copy_chart
 
 REACTIONS = 9
+WATCHES = 10  # The server may end one at any time.
 # In the order of `Figures`: what, its unit, the ratio to reach, and the aim.
 ROWS = (
     ("time until all are healthy", "s", 0.15, 0.1),
@@ -31,6 +33,7 @@ ROWS = (
     ("peak memory", "MiB", 0.25, 0.15),
 )
 
+_GREEN = ("Synced", "Healthy")
 _QUIET = ("--loglevel=warn", "--redis-compress=none")
 _CONTROLLER = (
     *_QUIET,
@@ -108,9 +111,9 @@ def _under_gitsync(apps, corpus):
         namespace = bench.cluster.new_namespace()
         settings = [{"name": name} | source for name, source in apps.sources("valuesFiles")]
         bench.settle()
-        mark, started = bench.cluster.mark(), time.monotonic()
+        mark, clock = bench.cluster.mark(), CoreClock()
         with daemon(bench, namespace, *settings) as running:
-            return _measure(running, apps, mark, started, lambda _: running.webhook())
+            return _measure(running, apps, mark, clock, lambda _: running.webhook())
 
 
 def _under_argocd(apps, corpus):
@@ -129,23 +132,26 @@ def _under_argocd(apps, corpus):
             paths = {"argocd.argoproj.io/manifest-generate-paths": f".;/apps/{name}"}
             cluster.create(body | {"metadata": body["metadata"] | {"annotations": paths}})
         bench.settle()
-        mark, started = cluster.mark(), time.monotonic()
+        mark, clock = cluster.mark(), CoreClock()
         argocd.start_controller(*_CONTROLLER)
         running = _ArgoCd(bench, namespace, argocd.pids)
-        return _measure(running, apps, mark, started, running.refresh)
+        return _measure(running, apps, mark, clock, running.refresh)
 
 
 class _ArgoCd(Tool):
     def until_healthy(self, apps):
-        healthy = set()
-        with self._cluster.stream(self._cluster.path("Application", None, HOME), {"watch": "true"}) as events:
-            for line in events.iter_lines():
-                body = orjson.loads(line)["object"]
-                states = [body.get("status", {}).get(key, {}).get("status") for key in ("sync", "health")]
-                if states == ["Synced", "Healthy"]:
-                    healthy.add(body["metadata"]["name"])
-                if len(healthy) == apps:
-                    return
+        healthy, path = set(), self._cluster.path("Application", None, HOME)
+        for _ in range(WATCHES):
+            with self._cluster.stream(path, {"watch": "true"}) as events:
+                for line in events.iter_lines():
+                    body = orjson.loads(line)["object"]
+                    if (
+                        dig(body, "status", "sync", "status"),
+                        dig(body, "status", "health", "status"),
+                    ) == _GREEN:
+                        healthy.add(body["metadata"]["name"])
+                    if len(healthy) == apps:
+                        return
         raise AssertionError(f"only {len(healthy)} Applications became healthy")
 
     def refresh(self, name):
@@ -154,23 +160,39 @@ class _ArgoCd(Tool):
         self._cluster.patch("Application", name, HOME, {"metadata": {"annotations": notes}})
 
 
-def _measure(tool, apps, mark, started, tell_of_push):
-    bench, pushes, reverts = tool.bench, [], []
+def _measure(tool, apps, mark, clock, tell_of_push):
+    bench, each, is_ours = tool.bench, min(REACTIONS, apps.count // 2), not isinstance(tool, _ArgoCd)
     with tool.peak_with_children() as peak:
         tool.until_healthy(apps.count)
-        first = time.monotonic() - started, tool.cpu_seconds(), len(bench.requests_since(mark))
+        seconds, cpu_seconds = time.monotonic() - clock.started, tool.cpu_seconds()
+        if is_ours:
+            clock.report(tool)
+        requests = len(bench.requests_since(mark))
         assert len(bench.cluster.list("Deployment", tool.namespace)) == apps.count
         bench.settle()
-        each = min(REACTIONS, apps.count // 2)
-        for number in range(each):
-            tool.until_quiet()
-            name, change = workload.name_of(number), apps.files(number, 2)
-            pushes.append(
-                tool.seconds_until_image(name, "example.com/app:2", partial(tell_of_push, name), change)
+        pushes = [
+            _reaction(
+                tool, workload.name_of(number), "example.com/app:2", tell_of_push, apps.files(number, 2)
             )
-        for name in map(workload.name_of, range(each, 2 * each)):
-            tool.until_quiet()
-            reverts.append(
-                tool.seconds_until_image(name, "example.com/app:1", partial(tool.edit_by_hand, name))
-            )
-    return Figures(*first, median(pushes), median(reverts), peak[0])
+            for number in range(each)
+        ]
+        reverts = [
+            _reaction(tool, workload.name_of(number), "example.com/app:1", tool.edit_by_hand)
+            for number in range(each, 2 * each)
+        ]
+    if is_ours:
+        report_steps("a push", pushes)
+        report_steps("a revert", reverts)
+    reactions = (median(each.seconds for each in sort) for sort in (pushes, reverts))
+    return Figures(seconds, cpu_seconds, requests, *reactions, peak[0])
+
+
+def _reaction(tool, name, image, action, commit=None):
+    def act():
+        started.append(time.time())
+        action(name)
+
+    started, mark = [], tool.bench.cluster.mark()
+    tool.until_quiet()
+    seconds = tool.seconds_until_image(name, image, act, commit)
+    return Reaction(started[0], seconds, tool.bench.requests_since(mark))

@@ -9,6 +9,7 @@ from benchmarks import workload
 from benchmarks.bench import app_count, report, report_ratio, typical
 from benchmarks.charts import many_charts
 from benchmarks.daemon import daemon
+from benchmarks.profiles import CoreClock
 from benchmarks.repositories import many_repositories
 from benchmarks.stages import fleet_in_stages
 from benchmarks.trees import large_tree, tree_command
@@ -103,10 +104,11 @@ def many_apps(bench, files=workload.plain_app, limit=1.5):
         f"{applied.seconds:.3g} s to apply, {waited:.3g} s to wait, {again.seconds:.3g} s again",
     )
     bench.settle()
-    app, mark, started = {"name": "{dir}", "path": "apps/*"}, bench.cluster.mark(), time.monotonic()
+    app, mark, clock = {"name": "{dir}", "path": "apps/*"}, bench.cluster.mark(), CoreClock()
     with daemon(bench, ours, app) as running:
         running.until_healthy(APPS)
-        seconds = time.monotonic() - started
+        seconds = time.monotonic() - clock.started
+        clock.report(running)
         more = f", {running.cpu_seconds():.3g} s of CPU, {len(bench.requests_since(mark))} requests"
         report_ratio(f"{APPS:,} apps to Healthy", seconds, applied.seconds + waited, limit, more)
         _commits(bench, running, again.seconds, files)

@@ -7,6 +7,10 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
+# The times in /proc/PID/stat, counted from after the program's name.
+_OF_ALL, _OF_CHILDREN = slice(11, 15), slice(13, 15)
+
 
 class Tool:
     def __init__(self, bench, namespace, pids):
@@ -44,6 +48,9 @@ class Tool:
     def cpu_seconds(self):
         """Its children's too, be they running or ended."""
         return self._total(_cpu_seconds)
+
+    def cpu_seconds_of_ended_children(self):
+        return sum(_cpu_seconds(proc, _OF_CHILDREN) for proc in self._procs)
 
     def until_quiet(self):
         used = -1
@@ -86,9 +93,9 @@ def children_of(proc):
     return found
 
 
-def _cpu_seconds(proc):
+def _cpu_seconds(proc, which=_OF_ALL):
     fields = (proc / "stat").read_text().rpartition(")")[2].split()
-    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+    return sum(map(int, fields[which])) / TICKS_PER_SECOND
 
 
 def _mebibytes(proc):

@@ -4,6 +4,7 @@ import ssl
 import subprocess
 import uuid
 from dataclasses import dataclass
+from datetime import datetime
 from urllib.parse import parse_qs, urlsplit
 
 import httpx
@@ -32,6 +33,8 @@ class AuditEntry:
     code: int
     group: str
     uri: str
+    received: float
+    answered: float
 
     @classmethod
     def of(cls, event):
@@ -45,6 +48,8 @@ class AuditEntry:
             code=event.get("responseStatus", {}).get("code", 0),
             group=target.get("apiGroup", ""),
             uri=event["requestURI"],
+            received=datetime.fromisoformat(event["requestReceivedTimestamp"]).timestamp(),
+            answered=datetime.fromisoformat(event["stageTimestamp"]).timestamp(),
         )
 
     @property
