@@ -18,6 +18,7 @@ from gitsync.engine.runtime import Runtime
 from gitsync.model.commit import Commit, short
 from gitsync.model.errors import GitsyncError
 from gitsync.model.redact import masked
+from gitsync.model.status import SyncStatus
 from gitsync.state import tips
 from gitsync.state.key import DigestKey
 
@@ -98,7 +99,8 @@ class Goals:
             return YOUNG_SECONDS  # A new app is recorded once it has rendered.
         left = YOUNG_SECONDS - self.memory.tip.age
         # A new commit must not leave the app green meanwhile, but one that is known to wait does not.
-        is_news = goal.is_new and not self.inputs.record.status.waiting
+        status = self.inputs.record.status
+        is_news = goal.is_new and (status.sync is SyncStatus.SYNCED or not status.waiting)
         return None if is_news or goal.is_pinned or left <= 0 else left
 
     def looked_up(self, goal: Goal) -> LookedUp:
@@ -123,14 +125,14 @@ class Goals:
         )
         if has_it or not status.applied_revision:
             await self._forget("applied")
-            return Applied(at_hand, is_complete=True)
+            return Applied(at_hand, True, goal.desired)
         if not self.runtime.daemon or (
             isinstance(decision, Deploy) and not decision.rollout.continues(self.memory.rollout)
         ):
-            return Applied(at_hand)
+            return Applied(at_hand, False, goal.desired)
         build = await self._other("applied", status.applied_revision, status.applied_settings)
         is_complete = not build.is_pending or self.memory.others["applied"].builder.age > YOUNG_SECONDS
-        return Applied([*at_hand, *filter(None, [build.desired])], is_complete)
+        return Applied([*at_hand, *filter(None, [build.desired])], is_complete, goal.desired)
 
     async def _at_tip(self, build: Build) -> Goal:
         inputs, tip, status = self.inputs, self.inputs.tip, self.inputs.record.status

@@ -49,6 +49,10 @@ class Desired:
         return f"{self.digest}+{self.context}" if self.context and self.digest else self.digest
 
     @property
+    def keeps_live_values(self) -> bool:
+        return bool(self.kept_paths or self.kept_managers or self.autoscaled or self.unstable)
+
+    @property
     def kept_body(self) -> Json:
         """Without the chart's fresh draws, which must not be written even if the live values vanish now."""
         body = self.body

@@ -1,7 +1,7 @@
 """Carries out a plan, as far as it goes without waiting: Git's changes, then repairs, then the prune."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -18,6 +18,7 @@ from gitsync.engine.plan.plan import Plan
 from gitsync.engine.prune.delete import Pruner
 from gitsync.engine.rollout import timed
 from gitsync.engine.validate import stuck
+from gitsync.engine.validate.step import Step
 from gitsync.model.changes import Action, Change
 from gitsync.model.errors import GitsyncError, ManifestError, Problem
 from gitsync.model.hooks import Phase
@@ -57,6 +58,7 @@ async def execute(
     stages = Stages(ctx, journal, pruner, plan.known.refused_since, now)
     result = Result(waiting=plan.waiting, error=plan.error)
     _note_unwritten(ctx, journal, plan)
+    repairs: list[Step] = []
     try:
         if plan.new_namespace and (plan.steps or plan.hooks or plan.repairs.steps):
             await journal.claim()
@@ -66,8 +68,10 @@ async def execute(
             batches = Batches(ctx, journal, stages, decision, plan, now)
             with timed(seconds, "apply"):
                 result = await _deploy(journal, batches, decision, plan)
-        reverted, not_reverted = await _repair(journal, stages, plan, now)
-        result = replace(result, reverted=reverted, not_reverted=not_reverted)
+        repairs = [
+            each for each in plan.repairs.steps if each.needs_write and each.desired.id not in journal.sent
+        ]
+        result = replace(result, not_reverted=await _repair(journal, stages, repairs, now))
         if pruner.cleared and (result.is_applied or not isinstance(decision, Deploy)):
             with timed(seconds, "prune"):
                 wanted = wanted_objects(journal.inventory)
@@ -85,6 +89,7 @@ async def execute(
         result = replace(result, error=internal_error(error))
     if isinstance(result.error, Interrupted):
         result = replace(result, error=None, is_unfinished=True)
+    repaired = (each.change for each in repairs if each.desired.id in journal.done)
     touched = {each.desired.id for each in (*plan.steps, *plan.hooks) if each.needs_write}
     return replace(
         result,
@@ -92,6 +97,7 @@ async def execute(
         done=frozenset(journal.done),
         is_touched=not touched.isdisjoint(journal.sent),
         written=journal.written,
+        reverted=tuple(each for each in repaired if each and each.drift),
         pruned=tuple(journal.pruned),
         refused_since=stages.refused_since,
         prune_verdicts=pruner.verdicts,
@@ -143,10 +149,9 @@ async def _deploy(journal: Journal, batches: Batches, deploy: Deploy, plan: Plan
 
 
 async def _repair(
-    journal: Journal, stages: Stages, plan: Plan, now: datetime
-) -> tuple[tuple[Change, ...], tuple[Change, ...]]:
-    """The drift that is reverted, and that which could not be."""
-    steps = [each for each in plan.repairs.steps if each.needs_write and each.desired.id not in journal.sent]
+    journal: Journal, stages: Stages, steps: Sequence[Step], now: datetime
+) -> tuple[Change, ...]:
+    """Returns the drift that could not be reverted."""
     journal.intend(steps)
     try:
         if steps:
@@ -155,11 +160,6 @@ async def _repair(
     finally:
         journal.withdraw(steps)
     failed |= {key: each for key, each in curable.items() if now - stages.refused_since[key] > PROPAGATION}
-    changed = [each for each in steps if each.change]
-    left = (
-        stuck.left_as_drift(each, failed[each.desired.id][0]).change
-        for each in changed
-        if each.desired.id in failed
-    )
-    reverted = (each.change for each in changed if each.desired.id in journal.done)
-    return tuple(each for each in reverted if each and each.drift), tuple(filter(None, left))
+    refused = (each for each in steps if each.change and each.desired.id in failed)
+    left = (stuck.left_as_drift(each, failed[each.desired.id][0]).change for each in refused)
+    return tuple(filter(None, left))

@@ -175,7 +175,7 @@ class AppReader:
             if live is None:  # It may have been replaced by one without our labels.
                 return (await self.read(lookup)).version in (None, version)
             stamp: object = live.version
-            if not differs(
+            if entry.fingerprint and not differs(
                 entry.fingerprint,
                 storable(live.fingerprint, ":" in entry.fingerprint, self._runtime.known_key),
             ):

@@ -149,6 +149,39 @@ def test_a_repair_does_not_undo_an_edit_that_the_chart_has_yet_to_see(project, d
     assert texts(project) == {"password": "rotated", "user": "admin"}
 
 
+def test_a_secret_that_is_made_anew_by_hand_just_before_its_repair_keeps_its_password(project):
+    def come_first(request):
+        if request.is_write and request.path.endswith("/secrets/login") and passwords:
+            put(project, secret("login", {"password": passwords.pop()}))
+
+    passwords = ["rotated"]
+    commit_chart(project, KEPT_PASSWORD)
+    healthy(project)
+    revision = commit_chart(project, KEPT_PASSWORD, RELEASE)
+    with FaultyProxy(project.cluster.sandbox) as proxy, project.daemon({"KUBECONFIG": proxy.kubeconfig}):
+        healthy_at(project, revision)
+        proxy.before = come_first
+        project.cluster.delete("Secret", "login", project.namespace)
+        eventually(lambda: (project.get("Secret", "login") or {}).get("metadata", {}).get("labels"))
+    assert texts(project) == {"password": "rotated"}
+
+
+def test_a_password_may_be_rotated_while_the_newest_commit_is_broken(project):
+    commit_chart(project, KEPT_PASSWORD)
+    healthy(project)
+    revision = commit_chart(project, KEPT_PASSWORD, RELEASE)
+    project.configure(interval="0.3s")
+    with project.daemon():
+        healthy_at(project, revision)
+        commit_chart(project, "{{ broken")
+        status_when(project, sync="Failed")
+        project.cluster.patch("Secret", "login", project.namespace, {"stringData": {"password": "rotated"}})
+        [left] = eventually(lambda: project.record().status.pending)
+        assert "may be a new password" in left.note
+        healthy_at(project, commit_chart(project, KEPT_PASSWORD, RELEASE, size=2))
+    assert texts(project) == {"password": "rotated"}
+
+
 @pytest.mark.parametrize(
     ("settings", "arguments", "cause"),
     [

@@ -11,7 +11,7 @@ from tenacity import (
 )
 
 from gitsync.cluster import managed_fields, writes
-from gitsync.cluster.api import ATTEMPTS, Api, Reply, is_transient
+from gitsync.cluster.api import ATTEMPTS, Reply, is_transient
 from gitsync.cluster.errors import ApiError
 from gitsync.cluster.live import LiveObject
 from gitsync.engine import kinds
@@ -101,13 +101,21 @@ async def _served(ctx: Context, desired: Desired) -> Desired:
     return desired if resource == guess else replace(desired, resource=resource)
 
 
+def _yields_to_edits(ctx: Context, desired: Desired) -> bool:
+    """If so, a write must fail when someone else has come first."""
+    return desired.keeps_live_values or (desired.id.kind, desired.id.name) in ctx.looked_up
+
+
 async def _create(ctx: Context, step: Step, body: Json, attempts: int = ATTEMPTS) -> _Written:
     desired = step.desired
     try:
-        reply = await send_new(ctx.api, desired.resource, body, attempts=attempts)
+        only_if_absent = _yields_to_edits(ctx, desired) and desired.id.type not in kinds.RUN_ONCE
+        reply = await send_new(
+            ctx.api, desired.resource, body, attempts=attempts, only_if_absent=only_if_absent
+        )
     except ApiError as error:
-        # A create, unlike an apply, cannot be repeated after its reply is lost.
-        if error.reason == "AlreadyExists" and (live := await ctx.live.fetch(desired.resource, desired.id)):
+        # Someone has come first, or it was our own try whose reply was lost.
+        if error.code == 409 and (live := await ctx.live.fetch(desired.resource, desired.id)):
             return await _update(ctx, step, live)
         raise
     return _received(ctx, step, reply, None)
@@ -136,16 +144,16 @@ async def _update(ctx: Context, step: Step, checked: LiveObject) -> _Written:
             if is_as_found and not await is_as_found():
                 raise Interrupted
             current = live.body()
-            over = replace(overlay_for(ctx, step, current), is_looked_up=is_as_found is not None)
-            result = _received(ctx, step, await _write_over(ctx.api, step, over, current), over)
+            over = overlay_for(ctx, step, current)
+            result = _received(ctx, step, await _write_over(ctx, step, over, current), over)
     return result
 
 
-async def _write_over(api: Api, step: Step, over: Overlay, current: Json) -> Reply:
-    resource = step.desired.resource
+async def _write_over(ctx: Context, step: Step, over: Overlay, current: Json) -> Reply:
+    api, resource = ctx.api, step.desired.resource
     if not step.whole:
         try:
-            return await _apply_over(api, step, over, current["metadata"]["resourceVersion"])
+            return await _apply_over(ctx, step, over, current["metadata"]["resourceVersion"])
         except ApiError as error:
             if not fallback.may_help(error, over.body):
                 raise
@@ -153,9 +161,9 @@ async def _write_over(api: Api, step: Step, over: Overlay, current: Json) -> Rep
     return await writes.overwrite(api, resource, current, wanted)
 
 
-async def _apply_over(api: Api, step: Step, over: Overlay, version: str) -> Reply:
+async def _apply_over(ctx: Context, step: Step, over: Overlay, version: str) -> Reply:
     """Takes over the fields that must go, so that the apply removes them."""
-    desired, body = step.desired, over.body
+    api, desired, body = ctx.api, step.desired, over.body
     if step.strips and over.takeover.removed:
         operations: list[Json] = [
             {"op": "replace", "path": "/metadata/resourceVersion", "value": version},
@@ -163,7 +171,7 @@ async def _apply_over(api: Api, step: Step, over: Overlay, version: str) -> Repl
         ]
         patched = await writes.json_patch(api, desired.resource, desired.id, operations)
         version = patched["metadata"]["resourceVersion"]
-    if over.holds_live_values:
+    if over.holds_live_values or _yields_to_edits(ctx, desired):
         body = with_field(body, ("metadata", "resourceVersion"), version)
     return await send(api, desired.resource, body)
 

@@ -28,6 +28,14 @@ class Applied:
 
     revisions: Sequence[DesiredApp] = ()
     is_complete: bool = False  # no other is on its way
+    current: DesiredApp | None = None  # the one whose lookups have just been checked
+
+    def is_made_from_itself(self, desired: Desired) -> bool:
+        """By an earlier render, which has looked it up and cannot have seen a later edit."""
+        earlier = (each for each in self.revisions if each is not self.current)
+        own = self.current.objects.get(desired.id) if self.current else None
+        is_current = own is not None and own.manifest is desired.manifest
+        return not is_current and any(desired.id[1:] in each.looked_up for each in earlier)
 
     def objects(self, record: Record) -> Mapping[ObjectId, Desired]:
         """Each as it was last applied."""

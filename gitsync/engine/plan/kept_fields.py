@@ -20,7 +20,7 @@ REPLICAS = ("spec", "replicas")
 
 def with_live_values(desired: Desired, live: Json) -> tuple[Json, set[FieldPath]]:
     """The body to apply, and the positions in `live` that must be left as they are."""
-    if not (desired.kept_paths or desired.kept_managers or desired.autoscaled or desired.unstable):
+    if not desired.keeps_live_values:
         return desired.body, set()
     body, kept = desired.kept_body, set()
     ours = [

@@ -25,12 +25,11 @@ class Overlay:
     kept: set[FieldPath]
     takeover: Takeover
     owners: list[Json]  # the managedFields after the takeover
-    is_looked_up: bool = False  # by the chart, so Git's body may hold live values too
 
     @property
     def holds_live_values(self) -> bool:
         """If so, it is good only for the version of the object that it was made from."""
-        return self.is_looked_up or bool(self.kept) or self.body != self.stated
+        return bool(self.kept) or self.body != self.stated
 
 
 def overlay(

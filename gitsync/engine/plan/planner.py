@@ -23,7 +23,7 @@ from gitsync.engine.validate.report import report
 from gitsync.engine.validate.step import Step, step_for
 from gitsync.model import marks
 from gitsync.model.changes import Action
-from gitsync.model.errors import GitsyncError, ManifestError
+from gitsync.model.errors import GitsyncError, ManifestError, Problem
 from gitsync.model.objects import ObjectId
 from gitsync.state.key import differs
 from gitsync.state.record import Record
@@ -161,6 +161,7 @@ class _Planner:
             for each in changes.candidates
             if each.desired.id in refusals
         ]
+        steps = [self._unless_looked_up(each) for each in steps]
         hands_off = isinstance(decision, Wait) and decision.hands_off
         repairs = triage(steps, ctx.app.drift == "revert", hands_off, ctx.is_hand, known.rivalries, self.now)
         lost = beyond_repair(ctx, record.inventory, objects) if self.applied.is_complete else ()
@@ -200,7 +201,17 @@ class _Planner:
                 ctx, objects, record.inventory, record.status.installed, only=keys
             )
             candidates = [each for each in changes.candidates if each.cause is Cause.CLUSTER]
-        return await validate_all(ctx, self.ownership, candidates, {}, self.known.checked_repairs, self.now)
+        old = await validate_all(ctx, self.ownership, candidates, {}, self.known.checked_repairs, self.now)
+        return replace(old, steps=tuple(each for each in old.steps if not self._may_undo_a_rotation(each)))
+
+    def _may_undo_a_rotation(self, step: Step) -> bool:
+        return bool(step.live and step.change) and self.applied.is_made_from_itself(step.desired)
+
+    def _unless_looked_up(self, step: Step) -> Step:
+        if not self._may_undo_a_rotation(step):
+            return step
+        cause = "the chart looks it up, so the edit may be a new password"
+        return stuck.left_as_drift(step, Problem(cause, "The next sync decides"))
 
     def _are_hooks_due(self, decision: Deploy, found: Found, prune: Prune, steps: Sequence[Step]) -> bool:
         """Only a real change from Git makes them due, and they stay due until they have all run."""

@@ -26,11 +26,19 @@ async def send(
 
 
 async def send_new(
-    api: Api, resource: Resource, body: Json, *, dry_run: bool = False, attempts: int = ATTEMPTS
+    api: Api,
+    resource: Resource,
+    body: Json,
+    *,
+    dry_run: bool = False,
+    attempts: int = ATTEMPTS,
+    only_if_absent: bool = False,
 ) -> Reply:
     """For an object that is not known to exist."""
+    # No object has this version, and an apply that creates one ignores it.
+    guarded = with_field(body, ("metadata", "resourceVersion"), "1") if only_if_absent else body
     try:
-        return await send(api, resource, body, dry_run=dry_run, attempts=attempts)
+        return await send(api, resource, guarded, dry_run=dry_run, attempts=attempts)
     except ApiError as error:
         if not only_repeats(error, body):
             raise
