@@ -57,6 +57,11 @@ class Repository:
             return self.commit(job, self._pinned[ref])
         return self._unmoved(job, ref) or self._update(job, lambda: self._fetch_ref(job, ref))
 
+    def host_to_ask(self, ref: str | None) -> str | None:
+        """None for a ref that is a commit, which the cache can answer alone."""
+        is_commit = ref in self._pinned or (ref and FULL_COMMIT.fullmatch(ref.lower()))
+        return None if is_commit else host_of(self.remote.address.url)
+
     def tags(self, job: Job) -> list[str]:
         def listed() -> bytes:
             with self.remote.connection(job) as setup:

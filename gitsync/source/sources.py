@@ -61,6 +61,7 @@ def source_key(app: App) -> Hashable:
 class _Source:
     fetches: SingleFlight[Snapshot] = field(default_factory=SingleFlight)
     latest: Snapshot | None = None
+    polled_host: str | None = None
     lookups: dict[str, SingleFlight[Snapshot]] = field(default_factory=lambda: defaultdict(SingleFlight))
     older: dict[str, Snapshot] = field(default_factory=dict)
 
@@ -165,7 +166,10 @@ class Sources:
         if is_artifact(app.repo):
             return await self._read_artifact(app, source, revision)
         # Two steps, so that a submodule on another host does not fetch its parent again.
-        repository, snapshot = await self._in_thread(app, lambda job: self._find(job, app, revision))
+        host = None if revision else source.polled_host
+        repository, snapshot = await self._in_thread(app, lambda job: self._find(job, app, revision), host)
+        if repository and not revision:
+            source.polled_host = repository.host_to_ask(app.ref)
         if known := source.known(snapshot.commit.revision, snapshot.commit.tag):
             return known
         if repository is None:
@@ -238,12 +242,12 @@ class Sources:
             with self._lock:
                 self._jobs.discard(job)
 
-    async def _in_thread(self, app: App, work: Callable[[Job], T]) -> T:
+    async def _in_thread(self, app: App, work: Callable[[Job], T], host: str | None = None) -> T:
         def run() -> T:
             with self._running(self._job(app)) as job:
                 return work(job)
 
-        return await in_thread(run, self._threads)
+        return await in_thread(run, self._threads, host)
 
     def _start_compactions(self, app: App) -> None:
         while self._crowded:

@@ -75,12 +75,13 @@ def offline() -> Iterator[None]:
         _attempt.reset(token)
 
 
-async def in_thread(work: Callable[[], T], local: Executor | None = None) -> T:
-    """`work` may run more than once. Cancelling ends its git processes."""
-    try:
-        return await _run(work, None, local)
-    except HostNeeded as needed:
-        host = needed.host
+async def in_thread(work: Callable[[], T], local: Executor | None = None, host: str | None = None) -> T:
+    """`work` may run more than once. Cancelling ends its git processes. Give `host` if it must need one."""
+    if host is None:
+        try:
+            return await _run(work, None, local)
+        except HostNeeded as needed:
+            host = needed.host
     while True:
         try:
             async with FETCHES.slot(host):
