@@ -211,7 +211,7 @@ class _Planner:
         if not self._may_undo_a_rotation(step):
             return step
         cause = "the chart looks it up, so the edit may be a new password"
-        return stuck.left_as_drift(step, Problem(cause, "The next sync decides"))
+        return stuck.left_as_drift(step, Problem(cause))
 
     def _are_hooks_due(self, decision: Deploy, found: Found, prune: Prune, steps: Sequence[Step]) -> bool:
         """Only a real change from Git makes them due, and they stay due until they have all run."""
