@@ -125,11 +125,11 @@ class Goals:
         )
         if has_it or not status.applied_revision:
             await self._forget("applied")
-            return Applied(at_hand, True, goal.desired)
+            return Applied(at_hand, is_complete=True, current=goal.desired)
         if not self.runtime.daemon or (
             isinstance(decision, Deploy) and not decision.rollout.continues(self.memory.rollout)
         ):
-            return Applied(at_hand, False, goal.desired)
+            return Applied(at_hand, current=goal.desired)
         build = await self._other("applied", status.applied_revision, status.applied_settings)
         is_complete = not build.is_pending or self.memory.others["applied"].builder.age > YOUNG_SECONDS
         return Applied([*at_hand, *filter(None, [build.desired])], is_complete, goal.desired)

@@ -107,11 +107,15 @@ def test_applying_a_render_does_not_change_it(project):
     assert (data(project), texts(project)) == ({"count": "1"}, {"a": "b"})
 
 
-def test_a_password_that_the_chart_looks_up_survives_upgrades_deletion_and_an_edit(project):
-    commit_chart(project, KEPT_PASSWORD)
+def commit_an_upgrade(project, template=KEPT_PASSWORD):
+    """Installs the chart first, since only an upgrade finds the chart's own Secret."""
+    commit_chart(project, template)
     healthy(project)
-    first = texts(project)
-    revision = commit_chart(project, KEPT_PASSWORD, RELEASE)
+    return commit_chart(project, template, RELEASE)
+
+
+def test_a_password_that_the_chart_looks_up_survives_upgrades_deletion_and_an_edit(project):
+    revision, first = commit_an_upgrade(project), texts(project)
     project.configure(interval="1s")
     with project.daemon() as daemon:
         healthy_at(project, revision)
@@ -137,10 +141,8 @@ def test_a_repair_does_not_undo_an_edit_that_the_chart_has_yet_to_see(project, d
         if is_the_moment and request.path.endswith("/secrets/login") and passwords:
             edit(password=passwords.pop())
 
-    passwords, template = ["rotated"], KEPT_PASSWORD + "  user: admin\n"
-    commit_chart(project, template)
-    healthy(project)
-    revision = commit_chart(project, template, RELEASE)
+    passwords = ["rotated"]
+    revision = commit_an_upgrade(project, KEPT_PASSWORD + "  user: admin\n")
     with FaultyProxy(project.cluster.sandbox) as proxy, project.daemon({"KUBECONFIG": proxy.kubeconfig}):
         healthy_at(project, revision)
         proxy.before = rotate_once
@@ -155,9 +157,7 @@ def test_a_secret_that_is_made_anew_by_hand_just_before_its_repair_keeps_its_pas
             put(project, secret("login", {"password": passwords.pop()}))
 
     passwords = ["rotated"]
-    commit_chart(project, KEPT_PASSWORD)
-    healthy(project)
-    revision = commit_chart(project, KEPT_PASSWORD, RELEASE)
+    revision = commit_an_upgrade(project)
     with FaultyProxy(project.cluster.sandbox) as proxy, project.daemon({"KUBECONFIG": proxy.kubeconfig}):
         healthy_at(project, revision)
         proxy.before = come_first
@@ -167,9 +167,7 @@ def test_a_secret_that_is_made_anew_by_hand_just_before_its_repair_keeps_its_pas
 
 
 def test_a_password_may_be_rotated_while_the_newest_commit_is_broken(project):
-    commit_chart(project, KEPT_PASSWORD)
-    healthy(project)
-    revision = commit_chart(project, KEPT_PASSWORD, RELEASE)
+    revision = commit_an_upgrade(project)
     project.configure(interval="0.3s")
     with project.daemon():
         healthy_at(project, revision)
